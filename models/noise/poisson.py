@@ -1,0 +1,86 @@
+"""Mixed Poisson-Gaussian noise.
+
+Its level is (slope, intercept, typical): the variance is `slope * intensity + intercept`, and
+`typical` is the standard deviation at the image's mean intensity.
+"""
+
+import torch
+from torch import Tensor
+
+from .base import Example, NoiseType, Problem, pose_gaussian
+from .blocks import AT_LIMIT, HIGH, LOW, band, flattest, is_drawing, power, sample_blocks
+from .dice import Dice
+from .filters import as_8_bit, blur, gaussian_taps
+
+_BINS = 12
+
+
+class Poisson(NoiseType):
+    name = "poisson"
+    reach = 3
+
+    def simulate(self, clean: Tensor, dice: Dice) -> Example:
+        peak = dice.either(0.75, dice.log_uniform(8, 300), dice.log_uniform(0.8, 3000))
+        read = dice.either(0.3, 0.1, dice.log_uniform(0.02, 0.5) / peak.sqrt())
+        offset = dice.either(0.25, dice.uniform(0, 0.15), 0)
+        noise = dice.poisson(clean * peak) / peak - clean + read * dice.normal(clean.shape)
+        # A scanning detector's bandwidth smears the noise along its lines.
+        taps = gaussian_taps(dice.either(0.3, dice.uniform(0.3, 0.6), 0.1), 2)
+        noise = dice.either(0.7, blur(noise, taps, (3,)), blur(noise, taps))
+        target = offset + (1 - offset) * clean
+        noisy = target + (1 - offset) * noise
+        noisy = dice.either(0.5, as_8_bit(noisy), noisy)
+        # Scale the level to what `estimate` sees once noise has been smeared and clipped.
+        seen = band(power(sample_blocks(noisy - target)), HIGH).mean((1, 2)).view_as(peak)
+        slope = dice.jitter(1 / peak, 0.15)
+        intercept = read.square() - slope * offset
+        mean = target.mean((1, 2, 3), keepdim=True)
+        factor = dice.jitter(seen, 0.08) / (slope * mean + intercept)
+        typical = dice.jitter((factor * (slope * mean + intercept)).sqrt(), 0.25)
+        return Example(noisy, target, torch.cat([slope * factor, intercept * factor, typical], 1))
+
+    def pose(self, noisy: Tensor, level: Tensor) -> Problem:
+        slope, intercept, typical = level.split(1, dim=1)
+        intensity = blur(noisy, gaussian_taps(torch.tensor(1.8), self.reach))
+        sigma = (slope * intensity + intercept).clamp(min=0.04 * typical.square()).sqrt()
+        return pose_gaussian(noisy, sigma, typical)
+
+    def estimate(self, noisy: Tensor) -> Tensor:
+        intensity, variance = noise_curve(sample_blocks(noisy).flatten(0, 2))
+        if not len(variance):
+            return noisy.new_zeros(1, 3, 1, 1)
+        slope, intercept = _fit_line(intensity, variance)
+        typical = (slope * intensity.mean() + intercept).clamp(min=0).sqrt()
+        return torch.stack([slope, intercept, typical]).view(1, 3, 1, 1)
+
+
+def noise_curve(blocks: Tensor) -> tuple[Tensor, Tensor]:
+    """Intensity and noise variance of the flattest blocks in each band of brightness."""
+    spectra = power(blocks)
+    mean, low, high = blocks.mean((1, 2)), band(spectra, LOW), band(spectra, HIGH)
+    usable = (high > 0) & (((blocks - 1).abs() < AT_LIMIT).sum((1, 2)) < 16)
+    order = mean.argsort()
+    order = order[usable[order]]
+    bins = min(_BINS, len(order) // 24)
+    if bins == 0 or is_drawing(blocks, low, high):
+        return mean[:0], mean[:0]
+    order = order[: len(order) // bins * bins].view(bins, -1)
+    chosen = order.gather(1, flattest(low[order], 0.25, at_least=12))
+    # Where even the flattest blocks are far from white, what they hold is content.
+    white = low[chosen].mean(1) < 6 * high[chosen].mean(1)
+    return mean[chosen].mean(1)[white], high[chosen].mean(1)[white]
+
+
+def _fit_line(intensity: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """Least relative error, with less trust in points above the line, which texture lifts."""
+    weight = variance.square().reciprocal()
+    slope = intercept = variance.new_zeros(())
+    for _ in range(4):
+        weight = weight / weight.sum()
+        centre, height = weight @ intensity, weight @ variance
+        spread = weight @ (intensity - centre).square() + 1e-7
+        slope = (weight @ ((intensity - centre) * variance) / spread).clamp(min=0)
+        intercept = height - slope * centre
+        fitted = (slope * intensity + intercept).clamp(min=variance.min() / 2)
+        weight = 1 / (fitted.square() + ((variance - fitted).relu() / 0.15).square())
+    return slope, intercept
