@@ -1,0 +1,109 @@
+"""The commands that make image files."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..config.logs import printable
+from ..config.output import FORMATS
+from ..config.treatment import AUTO, ENGINES, NOISES
+from . import options
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for results.",
+)
+@click.option("--noise", type=click.Choice(NOISES), default=AUTO)
+@click.option("--engine", type=click.Choice(ENGINES))
+@click.option("--sigma", type=float, help="The level of awg noise, 0-255.  [default: estimated]")
+@click.option("--strength", type=float, help="The share of noise to remove, 0-1.  [default: 1]")
+@click.option(
+    "--reference",
+    type=click.Path(exists=True, path_type=Path),
+    help="A clean file, or a folder of them, to measure PSNR against.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(FORMATS),
+    help="The results' format.  [default: auto, which is lossless]",
+)
+@click.option("--quality", type=int, help="For jpeg and webp, 1-100.")
+@click.option(
+    "--strip-metadata/--keep-metadata", default=None, help="Leave out EXIF, XMP, IPTC and text."
+)
+@options.device
+@options.as_json
+def denoise(
+    inputs: tuple[Path, ...],
+    folder: Path,
+    noise: str,
+    sigma: float | None,
+    reference: Path | None,
+    device: str | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Denoise files or folders now, with no daemon. No file is moved or replaced.
+
+    Example: dctl denoise scans/ -o cleaned/ --noise awg
+    """
+    home = options.load_home()
+    settings = home.settings.overridden(
+        {key: value for key, value in given.items() if value is not None}
+    )
+    treatment, encoding = replace(settings.treatment(noise), sigma=sigma), settings.encoding()
+
+    from ..models.denoiser import Denoiser
+    from ..models.devices import tune_process
+    from ..worker.batch import collect, denoise_files
+    from ..worker.pipeline import Request
+    from .progress import progress_bar
+    from .views import result_line
+
+    items = collect(inputs, folder, reference)
+    tune_process(settings.threads)
+    denoiser = Denoiser(device or settings.device, home.models)
+    template = Request(Path(), treatment, encoding, settings.max_megapixels)
+    records = []
+    with progress_bar("Denoising", len(items)) as advance:
+        for record in denoise_files(denoiser, items, folder, template, advance):
+            records.append(record)
+            print(
+                result_line(record),
+                file=sys.stderr if as_json or record["error"] else sys.stdout,
+                flush=True,
+            )
+    if as_json:
+        options.print_json(records)
+    sys.exit(any(record["error"] for record in records))
+
+
+@click.command()
+@options.as_json
+def demo(as_json: bool) -> None:
+    """Drop generated noisy samples, with references, into the inbox.
+
+    Example: dctl demo && dctl status --watch
+    """
+    from ..worker.demo import drop_samples
+
+    home = options.load_home()
+    dropped = drop_samples(home)
+    if as_json:
+        options.print_json([{"input": str(path)} for path in dropped])
+    else:
+        click.echo(printable(f"Dropped {len(dropped)} samples into {home.roots['inbox']}."))
+        click.echo(printable(f"While `dctl up` runs, results appear in {home.roots['outbox']}."))
+
+
+COMMANDS = (denoise, demo)

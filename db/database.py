@@ -1,0 +1,107 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL, on an up-to-date schema."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import event, exc
+from sqlalchemy.dialects import postgresql, sqlite
+
+from ..config.errors import UnavailableError, UsageError
+from ..config.home import Home
+
+REVISION = "0001"
+_MIGRATION_LOCK = 0x64656E6F
+
+
+class Database:
+    def __init__(self, home: Home) -> None:
+        home.create()
+        self._engine = _engine(home)
+        self._writer = self._engine.execution_options(writes=True)
+        # SQLite does not wait for another process while it switches a new file to WAL.
+        with (home.state / "migration.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self._migrate()
+
+    def reading(self) -> AbstractContextManager[sa.Connection]:
+        return _transaction(self._engine)
+
+    def writing(self) -> AbstractContextManager[sa.Connection]:
+        return _transaction(self._writer)
+
+    def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+        """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        return (sqlite if self._engine.dialect.name == "sqlite" else postgresql).insert(table)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _migrate(self) -> None:
+        with self.reading() as connection:
+            exists = sa.inspect(connection).has_table("alembic_version")
+            found = (
+                connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+                if exists
+                else None
+            )
+        if found == REVISION:
+            return
+        if found and found > REVISION:
+            raise UsageError("the database was made by a newer release of denoised; upgrade")
+        # Imported here because it would double the time that `dctl status` takes.
+        from alembic import command, config
+
+        with self.writing() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            alembic = config.Config(attributes={"connection": connection})
+            folder = str(Path(__file__).parent / "migrations")
+            alembic.set_main_option("script_location", folder.replace("%", "%%"))
+            command.upgrade(alembic, "head")
+
+
+@contextmanager
+def _transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
+    try:
+        with engine.begin() as connection:
+            yield connection
+    except exc.OperationalError as error:
+        raise UnavailableError(f"the database is not available: {error.orig}") from error
+
+
+def _engine(home: Home) -> sa.Engine:
+    secret = home.settings.database_url
+    try:
+        embedded = sa.URL.create("sqlite", database=str(home.state / "denoised.db"))
+        url = sa.make_url(secret.get_secret_value()) if secret else embedded
+    except (exc.ArgumentError, ValueError):
+        raise UsageError("database_url is not a URL such as postgresql://user@host/name") from None
+    if url.get_backend_name() == "sqlite":
+        engine = sa.create_engine(url, connect_args={"timeout": 60, "isolation_level": None})
+        event.listen(engine, "connect", _prepare_sqlite)
+        event.listen(engine, "begin", _begin_sqlite)
+        return engine
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise UsageError("database_url must start with postgresql:// or sqlite://")
+    try:
+        url = url.set(drivername="postgresql+psycopg")
+        return sa.create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5})
+    except ImportError as error:
+        raise UsageError("PostgreSQL needs the `postgres` extra of denoised") from error
+
+
+def _prepare_sqlite(connection: Any, _: object) -> None:
+    # FULL, because an original is moved on the strength of a commit.
+    connection.executescript(
+        "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON"
+    )
+
+
+def _begin_sqlite(connection: sa.Connection) -> None:
+    """A read that becomes a write fails at once with "locked"; a write from the start waits."""
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

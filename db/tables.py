@@ -1,0 +1,134 @@
+"""The schema. A change here needs a migration in `migrations/versions`."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import quote, unquote
+
+import sqlalchemy as sa
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, Table, Text
+
+from .records import QUEUED, RUNNING, STATES
+
+
+class AnyText(sa.TypeDecorator[str]):
+    """Text that may hold a file name's bytes that are not UTF-8, which no database accepts."""
+
+    impl, cache_ok = Text, True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        if value is None:
+            return None
+        return re.sub(
+            "[%\0\udc80-\udcff]", lambda m: quote(m[0], errors="surrogateescape"), str(value)
+        )
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        return None if value is None else unquote(value, errors="surrogateescape")
+
+
+class PlaceText(AnyText):
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        return (
+            None if value is None else PurePosixPath(super().process_result_value(value, dialect))
+        )
+
+
+metadata = sa.MetaData()
+
+# Times are seconds since the epoch.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("place", PlaceText, nullable=False, index=True),
+    Column("folder", Text, nullable=False),  # the noise type that it was dropped as
+    Column("queue", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("modified_ns", BigInteger, nullable=False),
+    Column("changed_ns", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("unchanged_since", Double, nullable=False),
+    Column("not_before", Double, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("crashes", Integer, nullable=False),
+    Column("lease_until", Double),
+    Column("finished_at", Double, index=True),
+    Column("error", AnyText),
+    Column("original", PlaceText),  # where the dropped file is kept, once finished
+    Column("in_place", Boolean, nullable=False),  # finished, and its file is still in the inbox
+    Column("recheck_at", Double, index=True),
+    sa.CheckConstraint(f"state IN {STATES}", name="known_state"),
+    sa.CheckConstraint(
+        f"(state = '{RUNNING}') = (lease_until IS NOT NULL)", name="leased_while_running"
+    ),
+    sa.Index("ix_jobs_state_queue", "state", "queue", "id"),
+)
+is_open = jobs.c.state.in_((QUEUED, RUNNING))
+sa.Index(
+    "one_open_job_per_place",
+    jobs.c.place,
+    unique=True,
+    sqlite_where=is_open,
+    postgresql_where=is_open,
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("job_id", sa.ForeignKey(jobs.c.id), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("worker", Text, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("outcome", AnyText),
+)
+
+results = Table(
+    "results",
+    metadata,
+    Column("job_id", sa.ForeignKey(jobs.c.id), primary_key=True),
+    Column("partial", PlaceText, nullable=False),
+    Column("output", PlaceText, nullable=False, index=True),
+    Column("archive", PlaceText, index=True),
+    Column("noise", Text, nullable=False),
+    Column("engine", Text, nullable=False),
+    Column("model", Text),
+    Column("sigma", Double),
+    Column("psnr_input", Double),
+    Column("psnr", Double),
+    Column("psnr_kind", Text),
+    Column("peak", Double),
+    Column("seconds", Double, nullable=False),
+    Column("timings", JSON, nullable=False),
+    Column("device", Text, nullable=False),
+    Column("megapixels", Double, nullable=False),
+    Column("input_sha256", Text, nullable=False),
+    Column("output_sha256", Text, nullable=False),
+    Column("details", JSON, nullable=False),
+)
+
+# Which image each name in an outbox or the archive belongs to, also after a user collects it.
+names = Table(
+    "names",
+    metadata,
+    Column("place", PlaceText, primary_key=True),
+    Column("input_sha256", Text, nullable=False),
+)
+
+# Folders that have been given a marker. Without it, they are an unmounted share.
+roots = Table("roots", metadata, Column("name", Text, primary_key=True))
+
+parts = Table(
+    "parts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("device", Text),
+    Column("queues", JSON),
+    Column("problem", AnyText),
+)

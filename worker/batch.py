@@ -1,0 +1,110 @@
+"""`dctl denoise`: files and folders through the pipeline, with no daemon and no database."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from ..config.errors import ImageError, ModelError, UsageError
+from ..config.files import walk
+from ..db.records import DONE, FAILED, Outcome
+from ..models.denoiser import Denoiser
+from . import disk
+from .pipeline import Request, open_pipeline
+from .scoring import find_reference
+from .sidecars import copy_sidecars
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Item:
+    path: Path
+    relative: Path  # its name below the output folder
+    reference: Path | None
+
+
+def collect(inputs: Sequence[Path], folder: Path, reference: Path | None) -> list[Item]:
+    """Every file named, and every file below each folder named, except earlier results."""
+    found: dict[Path, Path] = {}
+    unreadable: list[OSError] = []
+    for given in inputs:
+        if not given.is_dir():
+            found.setdefault(given, Path(given.name))
+            continue
+        top, results = given.resolve(), folder.resolve()
+        nested = results.relative_to(top) if top in results.parents else None
+        for path in filter(Path.is_file, walk(given, unreadable)):
+            if not (nested and path.relative_to(given).is_relative_to(nested)):
+                found.setdefault(path, path.relative_to(given))
+    if unreadable:
+        raise UsageError(f"cannot read a folder: {unreadable[0]}")
+    if not found:
+        raise UsageError(f"there are no files in {', '.join(map(str, inputs))}")
+    if reference and not reference.is_dir():
+        if len(found) > 1:
+            raise UsageError("several images need a folder of references, not one file")
+        return [Item(path, relative, reference) for path, relative in found.items()]
+    return [
+        Item(path, name, reference and find_reference(reference / name))
+        for path, name in found.items()
+    ]
+
+
+def denoise_files(
+    denoiser: Denoiser,
+    items: Sequence[Item],
+    folder: Path,
+    template: Request,
+    progress: Callable[[float], None],
+) -> Iterator[dict[str, Any]]:
+    """A record for each item, as it ends. `progress` gets how many are done, with fractions."""
+    for index, item in enumerate(items):
+        record = {"input": str(item.path), "output": None, "state": FAILED, "error": None}
+        record |= dict.fromkeys(field.name for field in fields(Outcome))
+        record |= {"noise": template.treatment.noise, "engine": template.treatment.engine}
+        request = replace(template, path=item.path, reference=item.reference)
+        try:
+            path, outcome = _denoise(
+                denoiser,
+                request,
+                folder / item.relative,
+                lambda share, done=index: progress(done + share),
+            )
+        except ImageError as error:
+            record.update(error=str(error), remedy=error.remedy)
+        except (OSError, ModelError) as error:
+            record.update(error=str(error))
+        except Exception as error:  # one image must not cost the rest of the batch
+            log.exception("%s crashed", item.path)
+            record.update(error=f"{type(error).__name__}: {error}")
+        else:
+            record.update(asdict(outcome), state=DONE, output=str(path.absolute()))
+        progress(index + 1)
+        yield record
+
+
+def _denoise(
+    denoiser: Denoiser, request: Request, wanted: Path, progress: Callable[[float], None]
+) -> tuple[Path, Outcome]:
+    """Nothing is replaced: a taken name is numbered, unless it already holds this very result."""
+    if not request.path.is_file():
+        raise ImageError("it is not a regular file", "Give the path of a file or folder.")
+    partial = wanted.with_name(f".denoised-{os.getpid()}.part")
+    try:
+        with open_pipeline(denoiser, request) as image:
+            image.plan()
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            outcome = image.write(partial, progress)
+            names = disk.numbered(wanted.with_name(image.result_name()))
+        path = next(
+            p for p in names if not os.path.lexists(p) or disk.holds(p, outcome.output_sha256)
+        )
+        if not path.exists():
+            disk.rename(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+    copy_sidecars(request.path, path)
+    return path, outcome

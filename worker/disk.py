@@ -1,0 +1,121 @@
+"""File operations that survive a power cut and never replace a file."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import shutil
+import signal
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path, PurePath
+from typing import TypeVar
+
+import psutil
+
+P = TypeVar("P", bound=PurePath)
+
+_LONGEST_NAME = 255 - len(".aux.xml")  # bytes, with room for a sidecar's or a note's suffix
+_DOUBLE_SUFFIXES = (".ome.tif", ".ome.tiff", ".ome.btf")
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def flush(path: Path) -> None:
+    """Put a file, and its name, on the disk."""
+    for each in (path, path.parent):
+        descriptor = os.open(each, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # some shares cannot sync a folder
+                raise
+        finally:
+            os.close(descriptor)
+
+
+def numbered(path: P) -> Iterator[P]:
+    """`a.png`, `a-2.png`, `a-3.png`, ..., each short enough to be a file's name."""
+    double = next((s for s in _DOUBLE_SUFFIXES if path.name.lower().endswith(s)), "")
+    suffix = path.name[-len(double) :] if double else path.suffix if len(path.suffix) < 16 else ""
+    for number in count(1):
+        stem, tail = path.name.removesuffix(suffix), suffix if number == 1 else f"-{number}{suffix}"
+        while len(os.fsencode(stem + tail)) > _LONGEST_NAME:
+            stem = stem[:-1]
+        yield path.with_name(stem + tail)
+
+
+def first_free(path: Path) -> Path:
+    return next(each for each in numbered(path) if not os.path.lexists(each))
+
+
+def holds(path: Path, digest: str) -> bool:
+    return path.is_file() and sha256(path) == digest
+
+
+def rename(source: Path, target: Path) -> None:
+    """Raises `FileExistsError` where `os.rename` would replace a file."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if os.path.lexists(target):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+    source.rename(target)
+
+
+def copy(source: Path, target: Path) -> None:
+    """`target` appears whole or not at all."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(
+        f".denoised-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}.part"
+    )
+    try:
+        shutil.copy2(source, partial)
+        flush(partial)
+        rename(partial, target)
+        flush(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def move_or_copy(source: Path, target: Path) -> bool:
+    """True if moved. Across filesystems the source stays, for the caller to remove when safe."""
+    try:
+        rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        copy(source, target)
+        return False
+    flush(target)
+    return True
+
+
+def move(source: Path, target: Path) -> None:
+    if not move_or_copy(source, target):
+        source.unlink()
+
+
+def is_being_written(path: Path) -> bool:
+    """Whether a process on this host has `path` open for writing, as far as Linux will say.
+
+    It refuses a read lease on such a file. Only the file's owner or root may ask.
+    """
+    if not hasattr(fcntl, "F_SETLEASE"):
+        return False
+    with path.open("rb") as file:
+        try:
+            # A writer's arrival while the lease is held sends SIGIO, which would end this process.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            return error.errno == errno.EAGAIN and _on_local_disk(path)
+    return False
+
+
+def _on_local_disk(path: Path) -> bool:
+    """Network filesystems refuse leases for reasons of their own."""
+    mounts = (m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint))
+    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest is not None and not nearest.fstype.startswith(("nfs", "cifs", "smb"))
