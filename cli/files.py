@@ -53,7 +53,7 @@ def denoise(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Denoise files or folders now, with no daemon. No file is moved or replaced.
+    """Denoise files or folders now, with no daemon. No file is overwritten.
 
     Example: dctl denoise scans/ -o cleaned/ --noise awg
     """

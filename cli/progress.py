@@ -4,22 +4,24 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
-
 
 @contextmanager
 def progress_bar(title: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes how much of `total` is done."""
-    console = Console(stderr=True, soft_wrap=True)
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    # Imported here, so that training on a bare GPU machine does not need it.
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+
     with Progress(
         SpinnerColumn(),
         *Progress.get_default_columns(),
         TimeElapsedColumn(),
-        console=console,
+        console=Console(stderr=True, soft_wrap=True),
         transient=True,
         refresh_per_second=4,
-        disable=not console.is_terminal,
         redirect_stdout=sys.stdout.isatty(),
     ) as bar:
         task = bar.add_task(title, total=total)

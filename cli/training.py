@@ -9,11 +9,14 @@ from ..config.logs import printable
 from . import options
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_validation = click.option(
+    "--validation", required=True, type=_FOLDER, help="Other clean images, to score on."
+)
 
 
 @click.command()
 @click.argument("images", nargs=-1, required=True, type=_FOLDER)
-@click.option("--validation", required=True, type=_FOLDER, help="Other clean images, to score on.")
+@_validation
 @click.option(
     "-o",
     "--output",
@@ -85,6 +88,29 @@ def train(
         options.print_json(records)
 
 
+@click.command("train-detector")
+@click.argument("images", nargs=-1, required=True, type=_FOLDER)
+@_validation
+@click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), default=10)
+def train_detector(
+    images: tuple[Path, ...], validation: Path, output: Path, minutes: float
+) -> None:
+    """Train the detector behind `auto`, and print its scores as JSON.
+
+    Example: dctl train-detector clean/ --validation held-out/ -o detector.safetensors
+    """
+    from ..models.devices import tune_process
+    from ..models.training import detector
+    from ..models.training.corpus import load_folders
+    from .progress import progress_bar
+
+    tune_process(threads=1)  # its operations are too small to share
+    photographs, held_out = load_folders(images), load_folders([validation])
+    with progress_bar("Training", minutes) as advance:
+        options.print_json(detector.train_detector(output, photographs, held_out, minutes, advance))
+
+
 @click.command()
 @options.as_json
 def models(as_json: bool) -> None:
@@ -117,4 +143,4 @@ def models(as_json: bool) -> None:
     click.echo("\n".join(table([["Model", "From", "Steps", "Validation dB"], *rows], "<<>>")))
 
 
-COMMANDS = (train, models)
+COMMANDS = (train, train_detector, models)

@@ -22,8 +22,8 @@ from .source import (
     Stamp,
     animation,
     damaged,
-    truncated,
     unsupported,
+    white_of,
 )
 
 DEFAULT_QUALITY = 95
@@ -56,17 +56,35 @@ class JpegSource(_PillowSource):
 
     format, lossy, plugin = "jpeg", True, JpegImagePlugin.JpegImageFile
 
+    def __init__(self, file: IO[bytes]) -> None:
+        try:
+            super().__init__(file)
+        except SyntaxError as error:
+            if "12-bit" in str(error):
+                raise unsupported("12-bit JPEG") from error
+            raise
+
     def read(self, index: int) -> Samples:
-        data = self._whole()
+        data, samples = self._whole(), super().read(index)
         try:
             space = "CMYK" if self.pages[0].cmyk else "GRAY"
             simplejpeg.decode_jpeg(data, space, min_height=1, min_width=1)
         except ValueError as warning:
-            if any(sign in str(warning).lower() for sign in _LOST_PIXELS):
+            # It stops at its first warning, so a harmless one can hide what libjpeg filled in.
+            unfinished = data.endswith(bytes(256)) and not data.rstrip(b"\0").endswith(b"\xff\xd9")
+            ends_grey = np.isin(samples[-8:, -8:], (127, 128)).all()
+            if (
+                unfinished
+                or ends_grey
+                or any(sign in str(warning).lower() for sign in _LOST_PIXELS)
+            ):
                 raise damaged(warning) from warning
-        if data.endswith(bytes(256)) and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
-            raise truncated("it ends in zeros")
-        return super().read(index)
+        return samples
+
+    def metadata(self) -> Metadata:
+        segments = getattr(self._image, "applist", ())  # `info` has only the last comment
+        comments = [body.rstrip(b"\0") for marker, body in segments if marker == "COM"]
+        return metadata_of({**self._image.info, "comment": b"\n".join(comments) or None})
 
 
 class BmpSource(_PillowSource):
@@ -185,7 +203,7 @@ def _eight_bit(page: Page, plane: Samples) -> Image.Image:
         image = Image.fromarray(page.palette.colours[page.palette.to_indices(plane[..., 0])])
         return image if page.palette.by_index else image.convert("L")
     if page.dtype == np.uint16:
-        plane = ((plane.astype(np.uint32) + 128) // 257).astype(np.uint8)
+        plane = (plane * np.float32(255 / white_of(plane))).round().astype(np.uint8)
     return to_pillow(page, plane)
 
 

@@ -40,9 +40,10 @@ def read_directory(file: IO[bytes], offset: int | None = None) -> ImageFileDirec
     directory = _empty_directory(header)
     file.seek(directory.next if offset is None else offset)
     directory.load(file)
-    for code, value in list(directory.items()):
-        if isinstance(value, str):  # back to its bytes: Pillow would write "?" for all but ASCII
-            directory[code] = value.encode("latin-1")
+    for code, kind in list(directory.tagtype.items()):
+        # Back to its bytes: Pillow would write "?" for every character that is not ASCII.
+        if kind == tifffile.DATATYPE.ASCII and isinstance(text := directory[code], str):
+            directory[code] = text.encode("latin-1")
     return directory
 
 

@@ -16,6 +16,7 @@ from .source import Metadata, Page, Samples, Source, Stamp, truncated, unsupport
 
 CODESTREAM = b"\xff\x4f\xff\x51"
 _DEPTH_AT = 42  # the first component's Ssiz byte in a codestream
+_WAVELET_AT = 13  # within the coding style segment
 _XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _EXIF_UUID = b"JpgTiffExif->JP2"
 _GEO_UUID = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
@@ -45,6 +46,10 @@ class Jpeg2000Source(Source):
         page = Page.plain(image.height, image.width, channels, dtype)
         self.pages = [Page(page.shape, page.dtype, cmyk=True) if image.mode == "CMYK" else page]
         self.scientific = self._uuid(_GEO_UUID) is not None
+        if self._bits not in (8, 16):
+            self.unportable = f"{self._bits}-bit samples"
+        irreversible = self._stream[self._stream.index(b"\xff\x52") + _WAVELET_AT] == 0
+        self.lossy = irreversible and not (self.scientific or self.unportable)
 
     def read(self, index: int) -> Samples:
         return imagecodecs.jpeg2k_decode(self._stream).reshape(self.pages[0].shape)

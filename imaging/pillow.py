@@ -65,7 +65,7 @@ def metadata_of(info: Mapping[Any, Any]) -> Metadata:
     comment = info.get("comment")
     return Metadata(
         icc=info.get("icc_profile") or None,
-        exif=exif or None,
+        exif=exif if exif.startswith((b"II*\0", b"MM\0*")) else None,
         xmp=info.get("xmp") or None,
         iptc=info.get("photoshop", {}).get(_IPTC_RESOURCE),
         dpi=(across, down) if 0 < across * down < math.inf else None,

@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -25,6 +26,9 @@ _APPEARANCE = (b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"cICP", b"mDCV", b"cLLI", b"
 _DESCRIPTION = (b"tIME", b"sCAL", b"pCAL", b"sPLT", b"sTER")
 _TIED_TO_LAYOUT = (b"sBIT", b"bKGD")
 _XMP_KEY, _IPTC_KEY = "XML:com.adobe.xmp", "Raw profile type iptc"
+
+# Photoshop writes XMP of many megabytes, and Pillow refuses a file with more than one.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 class PngSource(Source):
@@ -62,7 +66,10 @@ class PngSource(Source):
             key: str(value) for key, value in self._image.info.items() if isinstance(value, str)
         }
         text.pop(_XMP_KEY, None)
-        iptc = bytes.fromhex("".join(text.pop(_IPTC_KEY, "").splitlines()[3:]))
+        iptc = b""
+        with suppress(KeyError, ValueError):  # if malformed, it stays text
+            iptc = bytes.fromhex("".join(text[_IPTC_KEY].splitlines()[3:]))
+            del text[_IPTC_KEY]
         if iptc.startswith(b"8BIM"):  # wrapped as a Photoshop resource, after its length
             resource = iptc.partition(b"8BIM\x04\x04\0\0")[2]
             iptc = resource[4 : 4 + int.from_bytes(resource[:4])]

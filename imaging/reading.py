@@ -28,20 +28,8 @@ _SIGNATURES: dict[bytes, type[Source]] = {
     rb"....ftyp(.{4}){0,8}hei[cxms]": HeicSource,
 }
 _RAW_SIGNATURE = rb"II\*\0....CR|II[UR]|MMOR|FUJIFILM|FOVb|\0MRM|....ftypcrx|II\x1a\0\0\0HEAP"
-_RAW_SUFFIXES = {
-    ".3fr",
-    ".arw",
-    ".dcr",
-    ".erf",
-    ".iiq",
-    ".kdc",
-    ".mos",
-    ".nef",
-    ".nrw",
-    ".pef",
-    ".sr2",
-    ".srw",
-}
+_RAW_TYPES = "3fr arw cr2 cr3 dcr dng erf iiq kdc mos nef nrw orf pef raf rw2 sr2 srw"
+RAW_SUFFIXES = tuple(f".{name}" for name in _RAW_TYPES.split())
 _OTHERS = {rb"%PDF": "PDF", rb"GIF8": "GIF", rb"8BPS": "Photoshop's PSD", rb"....ftyp": "video"}
 _STARTS = (b"\x89PNG", b"\xff\xd8", b"II", b"MM", b"RIFF", b"BM", b"P5", b"P6", b"\0\0\0")
 _HEAD = 48
@@ -84,7 +72,7 @@ def _reader(head: bytes, suffix: str) -> type[Source]:
 
     found = next((reader for signature, reader in _SIGNATURES.items() if matches(signature)), None)
     # Most raw formats are TIFF files whose first page is a small preview.
-    if matches(_RAW_SIGNATURE) or (found is TiffSource and suffix in _RAW_SUFFIXES):
+    if matches(_RAW_SIGNATURE) or (found is TiffSource and suffix in RAW_SUFFIXES):
         raise unsupported("camera raw", "Develop it to a 16-bit TIFF first.")
     if found:
         return found

@@ -63,6 +63,7 @@ class Source(ABC):
     pages: Sequence[Page]
     lossy: bool = False
     scientific: bool = False  # has axes, calibration or georeferencing that only TIFF can hold
+    unportable: str | None = None  # what another format would show wrongly
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
@@ -81,6 +82,12 @@ class Source(ABC):
     def _whole(self) -> bytes:
         self.file.seek(0)
         return self.file.read()
+
+
+def white_of(samples: Samples) -> int:
+    """Of 8- or 16-bit samples. Cameras put 10 to 14 bits in the low end of 16."""
+    bits = max(8, int(samples.max()).bit_length())
+    return 2**bits - 1 if bits <= 14 else 65535
 
 
 def truncated(detail: str) -> IncompleteImageError:

@@ -44,15 +44,13 @@ class TiffSource(Source):
             raise truncated("one of its TIFF directories is missing")
         _refuse_unsupported(tiff, self._stored)
         _refuse_truncated(tiff, self._stored)
-        first, channels = self._stored[0], _stack_channels(tiff)
-        # ImageJ describes a stack of over 4 GB by its first page alone.
-        count = (tiff.imagej_metadata or {}).get("images", 1)
-        self._unlisted = count > 1 and len(self._stored) == 1 and first.is_contiguous
-        if self._unlisted:
-            self._stored *= count
+        first, self._unlisted = self._stored[0], _unlisted_planes(tiff, self._stored)
+        self._stored += [first] * self._unlisted
+        channels = _stack_channels(tiff)
         self.pages = [
             replace(_describe(p), channel=channels.get(i, 0)) for i, p in enumerate(self._stored)
         ]
+        self.unportable = _unportable(first)
         self.scientific = tiff.is_ome or tiff.is_imagej or tiff.is_geotiff
 
     def read(self, index: int) -> Samples:
@@ -115,11 +113,15 @@ def _stored_pages(tiff: tifffile.TiffFile) -> Iterator[TiffPage]:
 def _describe(stored: TiffPage) -> Page:
     height, width, channels = stored.imagelength, stored.imagewidth, stored.samplesperpixel
     if stored.photometric == PHOTOMETRIC.PALETTE:
-        palette = Palette.of(_colours(stored))
+        colours, tiff = _colours(stored), cast(tifffile.TiffFile, stored.parent)
+        measured = tiff.is_imagej or tiff.is_ome  # their tables only say how to display values
+        palette = Palette(colours.tobytes(), by_index=True) if measured else Palette.of(colours)
         if palette is None:
             return Page.plain(height, width, 3, np.uint8)
         dtype = np.dtype(np.uint16 if stored.bitspersample > 8 else np.uint8)
         return Page((height, width, 1), dtype, palette=palette)
+    if stored.photometric == PHOTOMETRIC.MASK:
+        return Page((height, width, 1), np.dtype(stored.dtype), alpha=(0,))
     extras = enumerate(stored.extrasamples, channels - len(stored.extrasamples))
     alpha = tuple(index for index, kind in extras if kind != EXTRASAMPLE.UNSPECIFIED)
     rgb = stored.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and channels >= 3
@@ -140,6 +142,34 @@ def _inverted(stored: TiffPage) -> bool:
     whole_bytes = stored.bitspersample in (1, 8, 16) and stored.sampleformat == 1
     plain = stored.samplesperpixel == 1 and _NO_DATA not in stored.tags
     return stored.photometric == PHOTOMETRIC.MINISWHITE and whole_bytes and plain
+
+
+def _unportable(stored: TiffPage) -> str | None:
+    if EXTRASAMPLE.ASSOCALPHA in stored.extrasamples:
+        return "premultiplied alpha"
+    if stored.photometric == PHOTOMETRIC.MINISWHITE and not _inverted(stored):
+        return "inverted samples"
+    packed = (
+        stored.bitspersample not in (1, 8, 16, 32, 64) and stored.photometric != PHOTOMETRIC.PALETTE
+    )
+    return f"{stored.bitspersample}-bit samples" if packed else None
+
+
+def _unlisted_planes(tiff: tifffile.TiffFile, pages: list[TiffPage]) -> int:
+    """ImageJ lists only the first plane of a stack of over 4 GB: how many follow it."""
+    first, count = pages[0], (tiff.imagej_metadata or {}).get("images", 1)
+    start, size = first.dataoffsets[0], tiff.filehandle.size
+    # A plane that another program saved from a stack still has the stack's description.
+    if (
+        len(pages) > 1
+        or not first.is_contiguous
+        or first.offset > start
+        or start + first.nbytes == size
+    ):
+        return 0
+    if start + count * first.nbytes > size:
+        raise truncated("it has fewer planes than its description says")
+    return count - 1
 
 
 def _stack_channels(tiff: tifffile.TiffFile) -> dict[int, int]:
@@ -178,7 +208,12 @@ def _refuse_unsupported(tiff: tifffile.TiffFile, pages: list[TiffPage]) -> None:
     for page in pages:
         decoded_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG
         indexed = page.photometric == PHOTOMETRIC.PALETTE and page.samplesperpixel == 1
-        if not (page.photometric in _PLAIN or decoded_to_rgb or indexed):
+        if not (
+            page.photometric in _PLAIN
+            or page.photometric == PHOTOMETRIC.MASK
+            or decoded_to_rgb
+            or indexed
+        ):
             raise unsupported(
                 f"TIFF in the colour model {getattr(page.photometric, 'name', page.photometric)}"
             )
@@ -211,10 +246,6 @@ def _refuse_truncated(tiff: tifffile.TiffFile, pages: list[TiffPage]) -> None:
         (listed,) = struct.unpack(tiff.tiff.tagnoformat, handle.read(tiff.tiff.tagnosize))
         if len(page.tags) < listed and _tags_pass_the_end(tiff, page, listed):
             raise truncated("some of its metadata is missing")
-    count, first = (tiff.imagej_metadata or {}).get("images", 1), pages[0]
-    in_one_run = len(pages) == 1 and first.dataoffsets[0] + count * first.nbytes <= handle.size
-    if count > len(pages) * first.shaped[0] and not in_one_run:
-        raise truncated("it has fewer planes than its description says")
 
 
 def _tags_pass_the_end(tiff: tifffile.TiffFile, page: TiffPage, listed: int) -> bool:

@@ -34,13 +34,14 @@ _ASCII, _LONG, _BYTE, _UNDEFINED = 2, 4, 1, 7
 # How the old samples were stored, what range they had, and what tifffile writes from options.
 _STORAGE = {
     *tifffile.TIFF.TAG_FILTERED,
-    *(_PROCESSING_SOFTWARE, 254, 255, 280, 281, 282, 283, 288, 289, 292, 293, 296, 320, 340, 341),
+    *(_PROCESSING_SOFTWARE, 254, 255, 280, 281, 282, 283, 288, 289, 292, 293, 296, 340, 341),
     *(347, *range(512, 522), 529, 530, 531, 532, 50674),
     37724,  # Photoshop layers, which it would show in place of the result
 }
 # Orientation, colour and no-data: without them a picture would look or measure differently.
 _ESSENTIAL = {274, 301, 318, 319, 332, ICC, 42113}
 _POINTER_TYPES = (DATATYPE.IFD, DATATYPE.IFD8)
+_COLOUR_MAP = 320
 _CLASSIC_LIMIT = 2**32 - 2**28
 
 
@@ -57,10 +58,12 @@ def copy_layout(file: IO[bytes], stored: TiffPage, page: Page, stamp: Stamp) -> 
     tiff = stored.parent
     stack = tiff.is_ome or tiff.is_imagej or tiff.is_shaped  # its description holds its axes
     kept = _ESSENTIAL | ({_DESCRIPTION} if stack else set())
+    # A grey page's colour map is ImageJ's display table. A palette page gets its own below.
+    rewritten = _STORAGE | ({_COLOUR_MAP} if stored.photometric == PHOTOMETRIC.PALETTE else set())
     tags = [
         (tag.code, tag.dtype, tag.count, _value(tag), tag.code in (_DESCRIPTION, *_IMAGEJ))
         for tag in stored.tags
-        if tag.code not in _STORAGE
+        if tag.code not in rewritten
         and tag.dtype not in _POINTER_TYPES
         and (tag.code in kept or not stamp.strip)
     ]
@@ -179,6 +182,8 @@ def _as_stored(layout: Layout, plane: Samples) -> Samples:
         plane = np.minimum(plane, 2**bits - 1)
     if plane.shape[2] == 1:
         return plane[..., 0]
+    if EXTRASAMPLE.ASSOCALPHA in (layout.options["extrasamples"] or ()) and plane.dtype.kind == "u":
+        plane = np.minimum(plane, plane[..., layout.page.alpha[:1]])  # as premultiplying demands
     separate = layout.options["planarconfig"] == PLANARCONFIG.SEPARATE
     return np.moveaxis(plane, -1, 0) if separate else plane
 

@@ -73,6 +73,8 @@ def _what_is_lost(source: Source, output: Output) -> str | None:
     page, chosen = source.pages[0], output.format
     if len(source.pages) > 1:
         return f"{len(source.pages)} pages"
+    if source.unportable:
+        return source.unportable
     if source.scientific and not output.strip_metadata:
         return "axes, calibration or georeferencing"
     if chosen == "tiff":

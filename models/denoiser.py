@@ -17,11 +17,12 @@ from .devices import choose_device
 from .model_file import find_model, load_model
 from .noise import NOISE_TYPES
 from .noise.blocks import SIDE
-from .noise.filters import fill
+from .noise.filters import FILL_REACH, fill, in_bands
 from .tiling import TiledNetwork
 from .window import Samples, Window, choose_window
 
 _SMALLEST = 2 * SIDE
+_BAND_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
@@ -91,24 +92,20 @@ class Denoiser:
         """A new plane of the same shape and type. Missing samples come back as they were."""
         if plan.noise == NONE:
             return Restored(plane.copy(), None, 0)
-        samples, missing = _split_missing(_simplest(plane), plan.no_data)
-        noisy = _as_image(samples, plan.window, missing)
+        original = _simplest(plane)
+        samples, missing = _split_missing(original, plan.no_data)
         network = self.network(plan.noise, samples.shape[2])
-        restored = NOISE_TYPES[plan.noise].restore(noisy, plan.level, network)
-        if plan.strength < 1:
-            restored.lerp_(noisy, 1 - plan.strength)
-        removed = noisy.sub_(restored)
-        untouched = _as_plane(removed == 0, samples)
-        sigma = plan.level.item() if plan.noise == "awg" else _deviation(removed)
-        del noisy, removed
-        result = plan.window.denormalise(_as_plane(restored, samples), samples)
-        if plan.no_data is not None:
-            untouched |= result == plan.no_data
-        np.copyto(
-            result, _simplest(plane), where=untouched if missing is None else untouched | missing
+        image = NOISE_TYPES[plan.noise].restore(
+            _as_image(samples, plan.window, missing), plan.level, network
         )
-        if result.shape != plane.shape:
-            result = result.repeat(3, axis=2)
+        restored, result = _as_plane(image, samples), np.empty(plane.shape, plane.dtype)
+        removed, step = 0.0, 1 + _BAND_SAMPLES // samples[0].size
+        for rows in (slice(top, top + step) for top in range(0, len(plane), step)):
+            result[rows], squares = _in_own_units(plan, restored[rows], samples[rows])
+            removed += squares
+        if missing is not None:
+            np.copyto(result, original, where=missing)
+        sigma = plan.level.item() if plan.noise == "awg" else math.sqrt(removed / samples.size)
         return Restored(result, network.label, sigma * _to_255(plan.window))
 
 
@@ -130,13 +127,17 @@ def _split_missing(
     plane: Samples, no_data: float | None
 ) -> tuple[Samples, NDArray[np.bool] | None]:
     """The plane with a typical value for NaN, infinite and no-data samples, and where they were."""
-    missing = ~np.isfinite(plane) if plane.dtype.kind == "f" else None
+    missing = None
+    if plane.dtype.kind == "f":  # rasters also mark gaps with the largest floats, without a tag
+        missing = ~(np.abs(plane) < np.float32(9e36))
     if no_data is not None:
         missing = plane == no_data if missing is None else missing | (plane == no_data)
     if missing is None or not missing.any():
         return plane, None
-    valid = plane[~missing]
-    typical = np.median(valid[:: 1 + valid.size // 100_000]) if valid.size else 0
+    step = 1 + len(plane) // 256
+    valid = plane[::step][~missing[::step]]
+    valid = valid if valid.size else plane[~missing]
+    typical = np.median(valid) if valid.size else 0
     return np.where(missing, plane.dtype.type(typical), plane), missing
 
 
@@ -153,15 +154,19 @@ def _overview(plane: Samples) -> Samples:
 def _as_image(samples: Samples, window: Window, missing: NDArray[np.bool] | None = None) -> Tensor:
     unit = window.normalise(samples)
     if missing is not None:
-        trust = np.where(missing, np.float32(1e-6), np.float32(1))
-        np.copyto(unit, _as_plane(fill(_as_batch(unit), _as_batch(trust)), samples), where=missing)
+        filled = in_bands(_fill_missing, _as_batch(unit), _as_batch(missing), reach=FILL_REACH)
+        unit = _as_plane(filled, samples)
     if min(unit.shape[:2]) < _SMALLEST:
         lacking = [(0, max(0, _SMALLEST - extent)) for extent in unit.shape[:2]]
         unit = np.pad(unit, [*lacking, (0, 0)], "symmetric")
     return _as_batch(unit)
 
 
-def _as_batch(plane: NDArray[np.float32]) -> Tensor:
+def _fill_missing(image: Tensor, missing: Tensor) -> Tensor:
+    return torch.where(missing, fill(image, torch.where(missing, 1e-6, 1.0)), image)
+
+
+def _as_batch(plane: Samples) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(plane))[None].permute(0, 3, 1, 2)
 
 
@@ -169,8 +174,19 @@ def _as_plane(image: Tensor, like: Samples) -> Samples:
     return image[0, :, : like.shape[0], : like.shape[1]].permute(1, 2, 0).numpy()
 
 
-def _deviation(removed: Tensor) -> float:
-    return float(removed.norm()) / math.sqrt(removed.numel())
+def _in_own_units(
+    plan: Plan, restored: NDArray[np.float32], samples: Samples
+) -> tuple[Samples, float]:
+    """Rows of a result, and the sum of squares removed. What was left alone stays exact."""
+    noisy = plan.window.normalise(samples)
+    removed = noisy - restored
+    blended = restored if plan.strength == 1 else noisy - plan.strength * removed
+    result = plan.window.denormalise(blended, samples)
+    keep = (removed == 0) | (plan.strength == 0)
+    if plan.no_data is not None:
+        keep |= result == plan.no_data
+    np.copyto(result, samples, where=keep)
+    return result, float(np.square(removed, out=removed).sum())
 
 
 def _to_255(window: Window) -> float:

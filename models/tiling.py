@@ -11,7 +11,7 @@ from .engines.fused import fuse
 from .model_file import Model
 from .noise import NOISE_TYPES
 
-# On a CPU, larger tiles repeat less at their borders; this size takes about 400 MB.
+# On a CPU, larger tiles repeat less at their borders; this size takes about 300 MB.
 _CPU_TILE, _GPU_TILE, _GPU_BATCH = 1408, 1024, 8
 _SMALLEST_TILE = 256
 
@@ -48,6 +48,8 @@ class TiledNetwork:
         on_gpu = device.type == "cuda"
         self.label = model.label
         self.tile, self.batch = (_GPU_TILE, _GPU_BATCH) if on_gpu else (_CPU_TILE, 1)
+        if model.network.shape.inputs > 4:  # its input planes take more memory than its layers
+            self.tile = min(self.tile, _GPU_TILE)
         self._device, self._dtype = device, torch.float16 if on_gpu else torch.float32
         self._noise, self._multiple = NOISE_TYPES[model.card.noise], model.network.shape.multiple
         self._halo = _round_up(model.network.shape.reach + self._noise.reach, self._multiple)
@@ -75,15 +77,14 @@ class TiledNetwork:
         for first in range(0, len(tiles), self.batch):
             batch = tiles[first : first + self.batch]
             noisy = torch.cat([_cut(image, rows.read, columns.read) for rows, columns in batch])
-            restored = self._restore(noisy.to(self._device), level).cpu()
+            restored = self._noise.restore_tiles(noisy.to(self._device), level, self._layers).cpu()
             for (rows, columns), tile in zip(batch, restored, strict=True):
                 result[0, :, rows.write, columns.write] = tile[:, rows.keep, columns.keep]
         return result
 
-    def _restore(self, noisy: Tensor, level: Tensor) -> Tensor:
-        features, base, scale = self._noise.pose(noisy, level)
+    def _layers(self, features: Tensor) -> Tensor:
         features = features.to(self._dtype).contiguous(memory_format=torch.channels_last)
-        return self._network(features).float().mul_(scale).add_(base)
+        return self._network(features).float()
 
 
 def _cut(image: Tensor, rows: slice, columns: slice) -> Tensor:

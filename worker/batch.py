@@ -14,7 +14,7 @@ from ..models.denoiser import Denoiser
 from . import disk
 from .pipeline import Request, open_pipeline
 from .scoring import find_reference
-from .sidecars import copy_sidecars
+from .sidecars import carry_sidecars
 
 log = logging.getLogger(__name__)
 
@@ -106,5 +106,5 @@ def _denoise(
             disk.rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
-    copy_sidecars(request.path, path)
+    carry_sidecars(request.path, path)
     return path, outcome

@@ -1,17 +1,13 @@
 """File operations that survive a power cut and never replace a file."""
 
 import errno
-import fcntl
 import hashlib
 import os
 import shutil
-import signal
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path, PurePath
 from typing import TypeVar
-
-import psutil
 
 P = TypeVar("P", bound=PurePath)
 
@@ -79,43 +75,26 @@ def copy(source: Path, target: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def move_or_copy(source: Path, target: Path) -> bool:
-    """True if moved. Across filesystems the source stays, for the caller to remove when safe."""
+def move_within_filesystem(source: Path, target: Path) -> bool:
+    """False, with nothing done, if `target` is on another filesystem."""
     try:
         rename(source, target)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        copy(source, target)
         return False
     flush(target)
     return True
 
 
+def move_or_copy(source: Path, target: Path) -> bool:
+    """True if moved. Across filesystems the source stays, for the caller to remove when safe."""
+    moved = move_within_filesystem(source, target)
+    if not moved:
+        copy(source, target)
+    return moved
+
+
 def move(source: Path, target: Path) -> None:
     if not move_or_copy(source, target):
         source.unlink()
-
-
-def is_being_written(path: Path) -> bool:
-    """Whether a process on this host has `path` open for writing, as far as Linux will say.
-
-    It refuses a read lease on such a file. Only the file's owner or root may ask.
-    """
-    if not hasattr(fcntl, "F_SETLEASE"):
-        return False
-    with path.open("rb") as file:
-        try:
-            # A writer's arrival while the lease is held sends SIGIO, which would end this process.
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except OSError as error:
-            return error.errno == errno.EAGAIN and _on_local_disk(path)
-    return False
-
-
-def _on_local_disk(path: Path) -> bool:
-    """Network filesystems refuse leases for reasons of their own."""
-    mounts = (m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint))
-    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
-    return nearest is not None and not nearest.fstype.startswith(("nfs", "cifs", "smb"))

@@ -14,14 +14,14 @@ from ..config.home import Home, Place, Route
 from ..db.ledger import Ledger
 from ..db.records import DONE, FAILED, Filing, Job
 from . import disk
-from .sidecars import copy_sidecars, move_sidecars
+from .sidecars import carry_sidecars
 
 MARKER = ".denoised-root"
 log = logging.getLogger(__name__)
 
 
-class NameTakenError(Exception):
-    """Somebody put a file under a name between its choice and its use."""
+class RedoError(Exception):
+    """A recorded result cannot be filed as recorded, so it has to be made again."""
 
 
 class Filer:
@@ -73,15 +73,18 @@ class Filer:
 
     def publish(self, job: Job, filing: Filing) -> None:
         partial, output = self.writable(filing.partial), self._home.locate(filing.output)
+        dropped = self._home.locate(job.place)
+        if not (partial.exists() or output.exists()) and fingerprint(dropped) == job.fingerprint:
+            raise RedoError("its result was removed before it was published")
         if partial.exists() and not disk.holds(output, filing.output_sha256):
             if self._is_our_result(filing.output):
                 old = self.writable(Place("superseded", *filing.output.parts[1:]))
                 disk.move(output, disk.first_free(old))
             if os.path.lexists(output):
-                raise NameTakenError
+                raise RedoError("another file took its name")
             disk.move(partial, output)
         partial.unlink(missing_ok=True)
-        copy_sidecars(self._home.locate(job.place), output)
+        carry_sidecars(dropped, output)
 
     def archive(self, job: Job, filing: Filing, reference: Path | None) -> None:
         """Move the original, if it is still the file that was read, and finish the job."""
@@ -95,18 +98,14 @@ class Filer:
             self._ledger.finish(job, DONE, original=filing.archive if stored else None)
             return
         if not stored and os.path.lexists(archived):
-            raise NameTakenError
+            raise RedoError("another file took its name")
         if reference:
             kept = Place("archive", "references", *filing.archive.parts[1:]).with_suffix(
                 reference.suffix
             )
             disk.move(reference, disk.first_free(self._home.locate(kept)))
-        move_sidecars(dropped, archived)
-        if stored:
-            dropped.unlink()
-            self._ledger.finish(job, DONE, original=filing.archive)
-        else:
-            self._put_away(job, DONE, filing.archive, None)
+        carry_sidecars(dropped, archived, move=True)
+        self._put_away(job, DONE, filing.archive, None, duplicate=stored)
 
     def fail(self, job: Job, route: Route, error: ImageError) -> None:
         dropped = self._home.locate(job.place)
@@ -121,7 +120,7 @@ class Filer:
         if route.inbox.keep:
             self._ledger.finish(job, FAILED, original=job.place, error=str(error), in_place=True)
         else:
-            move_sidecars(dropped, target)
+            carry_sidecars(dropped, target, move=True)
             self._put_away(job, FAILED, place, str(error))
 
     def recheck(self) -> None:
@@ -136,22 +135,34 @@ class Filer:
                 self._ledger.rechecked(job)
 
     def _recheck(self, job: Job, stored: Path, in_place: bool) -> None:
-        dropped, now = self._home.locate(job.place), fingerprint(stored)
+        dropped, duplicate = self._home.locate(job.place), self._duplicate(job)
         if in_place:
-            if (
-                fingerprint(dropped) == job.fingerprint
-                and now
-                and disk.holds(dropped, disk.sha256(stored))
-            ):
+            unchanged = fingerprint(dropped) == job.fingerprint
+            if unchanged and stored.exists() and disk.holds(dropped, disk.sha256(stored)):
                 dropped.unlink()
-        elif now and now[:2] != job.fingerprint[:2]:
+            return
+        taken = duplicate if duplicate.exists() else stored
+        if (now := fingerprint(taken)) and now[:2] != job.fingerprint[:2]:
             log.info(
                 "job %d: its original changed after it was taken, so it is taken again", job.id
             )
-            disk.copy(stored, disk.first_free(dropped))
+            disk.copy(taken, disk.first_free(dropped))
+        elif taken == duplicate and not stored.exists():
+            disk.move(duplicate, stored)
+        duplicate.unlink(missing_ok=True)
 
-    def _put_away(self, job: Job, state: str, place: Place, error: str | None) -> None:
-        moved = disk.move_or_copy(self._home.locate(job.place), self._home.locate(place))
+    def _duplicate(self, job: Job) -> Path:
+        """Where a second copy of an archived original spends its quiet period."""
+        return self._home.locate(Place("archive", ".duplicates", str(job.id)))
+
+    def _put_away(
+        self, job: Job, state: str, place: Place, error: str | None, *, duplicate: bool = False
+    ) -> None:
+        dropped = self._home.locate(job.place)
+        if duplicate:
+            moved = disk.move_within_filesystem(dropped, self._duplicate(job))
+        else:
+            moved = disk.move_or_copy(dropped, self._home.locate(place))
         quiet = self._home.settings.truncated_grace_seconds
         self._ledger.finish(
             job, state, original=place, error=error, in_place=not moved, recheck_after=quiet

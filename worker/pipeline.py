@@ -10,14 +10,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
+
+import numpy as np
 
 from ..config.output import Output
 from ..config.treatment import NONE, Treatment
 from ..db.records import Outcome
 from ..imaging.reading import open_image, read_page
-from ..imaging.source import Page, Samples, Source, Stamp
+from ..imaging.source import Page, Samples, Source, Stamp, white_of
 from ..imaging.writing import choose_format, result_name, write_result
 from ..models.denoiser import Denoiser, Plan, channel_groups
 from .disk import flush, sha256
@@ -61,11 +64,7 @@ class Pipeline:
         for index, page in enumerate(self._source.pages):
             alike[page].append(index)
         for page, indices in alike.items():
-            spread = {
-                indices[len(indices) * (2 * k + 1) // (2 * _PAGES_JUDGED)]
-                for k in range(_PAGES_JUDGED)
-            }
-            planes = [self._read(index) for index in sorted(spread)]
+            planes = self._typical_planes(indices)
             with self._timed("plan"):
                 self._plans[page] = [
                     (
@@ -105,6 +104,14 @@ class Pipeline:
             hashes = sha256(request.path), sha256(path)
         return self._outcome(scorer, *hashes)
 
+    def _typical_planes(self, indices: list[int]) -> list[Samples]:
+        """One from each third of a stack, but no blank one, which says nothing of its noise."""
+        found = []
+        for part in filter(len, np.array_split(indices, _PAGES_JUDGED)):
+            planes = map(self._read, np.roll(part, -(len(part) // 2)).tolist())
+            found += islice((plane for plane in planes if (plane != plane.flat[0]).any()), 1)
+        return found or [self._read(indices[0])]
+
     def _restore(self, scorer: Scorer, progress: Callable[[float], None]) -> Iterator[Samples]:
         for index, page in enumerate(self._source.pages):
             noisy = self._read(index)
@@ -135,7 +142,7 @@ class Pipeline:
         scorer = Scorer(self._stack, self._source, self._request.reference, limit)
         with self._timed("score"), open_image(path, limit) as written:
             noisy = self._read(0)
-            decoded = read_page(written, 0) * (257.0 if noisy.itemsize == 2 else 1.0)
+            decoded = read_page(written, 0) * (white_of(noisy) / 255)
             scorer.add(0, self._plans[self._source.pages[0]], noisy, decoded)
         return scorer
 

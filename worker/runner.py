@@ -1,11 +1,12 @@
 """One attempt at one job, from its claim to its end or its return to the queue."""
 
+import errno
 import faulthandler
 import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..config.errors import ImageError, IncompleteImageError, ModelError, UnavailableError
@@ -13,10 +14,10 @@ from ..config.files import fingerprint
 from ..config.home import Home, Route
 from ..config.treatment import NONE
 from ..db.ledger import LeaseLostError, Ledger
-from ..db.records import CANCELLED, Filing, Job
+from ..db.records import CANCELLED, FAILED, Filing, Job
 from ..models.denoiser import Denoiser
-from .disk import is_being_written
-from .filing import Filer, NameTakenError
+from .arrival import why_unfinished
+from .filing import Filer, RedoError
 from .pipeline import Request, open_pipeline
 from .scoring import find_reference
 
@@ -49,15 +50,19 @@ class Runner:
             self._attempt(job, self._home.route(job.place))
         except LeaseLostError:
             log.warning("job %d: another worker has taken it over", job.id)
-        except (OSError, UnavailableError, ModelError) as error:
-            self._wait(job, self._back_off(job), str(error))  # not the image's fault
         except Exception as error:
-            log.exception("job %d: crashed", job.id)
-            self._ledger.crashed(job.id, self._name, f"{type(error).__name__}: {error}")
+            if _will_pass(error):
+                self._wait(job, self._back_off(job), str(error))
+            else:
+                log.exception("job %d: crashed", job.id)
+                self._ledger.crashed(job.id, self._name, f"{type(error).__name__}: {error}")
         finally:
             self._current = None
 
     def _attempt(self, job: Job, route: Route) -> None:
+        if job.crashes >= MOST_CRASHES:
+            self._give_up(job, route)
+            return
         reference = find_reference(self._home.locate(route.reference))
         filing = self._ledger.filing(job) if job.attempt > 1 else None
         filing = filing or self._produce(job, route, reference)
@@ -66,11 +71,24 @@ class Runner:
         try:
             self._filer.publish(job, filing)
             self._filer.archive(job, filing, reference)
-        except NameTakenError:
+        except RedoError as error:
             self._ledger.forget_result(job)
-            self._wait(job, 0, "another file took its name")
+            self._wait(job, 0, str(error))
         else:
             log.info("job %d: %s -> %s", job.id, job.place, filing.output)
+
+    def _give_up(self, job: Job, route: Route) -> None:
+        if job.crashes > MOST_CRASHES:  # not even `failed/` could take it
+            self._ledger.finish(job, FAILED, original=job.place, error=job.error, in_place=True)
+            return
+        with suppress(OSError):
+            self._filer.partial(job, route)
+        cause = f"it crashed {job.crashes} times: {job.error}"
+        self._refuse(
+            job,
+            route,
+            ImageError(cause, "See the log, and check that the worker has memory enough."),
+        )
 
     def _produce(self, job: Job, route: Route, reference: Path | None) -> Filing | None:
         """Make and record the result. None if the job has ended or been put back instead."""
@@ -84,11 +102,6 @@ class Runner:
         if not self._is_ready(job, path):
             return None
         try:
-            if job.crashes >= MOST_CRASHES:
-                cause = f"it stopped its worker {job.crashes} times: {job.error}"
-                raise ImageError(
-                    cause, "Check that the worker has memory enough for it, and see the log."
-                )
             if not route.inbox.keep:
                 self._filer.writable(route.under("archive"))
             with _time_limit(_BASE_SECONDS), open_pipeline(self._denoiser, request) as image:
@@ -127,8 +140,8 @@ class Runner:
             self._ledger.defer(
                 job, settings.settle_seconds, "the file is still changing", changed=now
             )
-        elif self._grace_left(job) > 0 and is_being_written(path):
-            self._wait(job, self._back_off(job), "a program still has the file open for writing")
+        elif self._grace_left(job) > 0 and (reason := why_unfinished(path)):
+            self._wait(job, self._back_off(job), reason)
         else:
             return True
         return False
@@ -153,6 +166,19 @@ class Runner:
         if reason != job.error:
             log.warning("job %d: %s waits: %s", job.id, job.place, reason)
         self._ledger.defer(job, seconds, reason)
+
+
+def _will_pass(error: Exception) -> bool:
+    """Whether the disk, a share or a server is at fault, and not this file or its name."""
+    if isinstance(error, OSError):
+        return error.errno not in (
+            None,
+            errno.EEXIST,
+            errno.EISDIR,
+            errno.ENOTDIR,
+            errno.ENAMETOOLONG,
+        )
+    return isinstance(error, UnavailableError | ModelError)
 
 
 @contextmanager

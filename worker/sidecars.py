@@ -1,46 +1,64 @@
 """XMP and world files, which travel with their image."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ..config.files import SIDECAR_SUFFIXES, fingerprint
+from ..imaging.reading import RAW_SUFFIXES
 from ..imaging.writing import IMAGE_SUFFIXES
-from .disk import copy, first_free, holds, sha256
+from . import disk
 
 _WORLD_SUFFIXES = {".png": ".pgw", ".tif": ".tfw", ".jpg": ".jgw"}
 
 
-def copy_sidecars(image: Path, new_image: Path) -> None:
-    """Give `new_image` the sidecars of `image`, under names that go with its own."""
-    for sidecar, suffix, by_stem in _sidecars(image):
-        if suffix.lower().endswith("w") and new_image.suffix != image.suffix:
-            suffix = _WORLD_SUFFIXES.get(new_image.suffix, ".wld")
-        target = new_image.with_name((new_image.stem if by_stem else new_image.name) + suffix)
-        if not holds(target, sha256(sidecar)):
-            copy(sidecar, first_free(target))
+class Sidecar(NamedTuple):
+    path: Path
+    suffix: str
+    by_stem: bool  # `a.xmp`, as opposed to `a.jpg.xmp`
 
 
-def move_sidecars(image: Path, new_image: Path) -> None:
-    """One named by stem alone stays behind too, while another image of that stem needs it."""
-    copy_sidecars(image, new_image)
-    for sidecar, _, by_stem in list(_sidecars(image)):
-        twins = (
-            image.with_suffix(each)
-            for suffix in IMAGE_SUFFIXES
-            for each in (suffix, suffix.upper())
-        )
-        if not (by_stem and any(twin != image and os.path.lexists(twin) for twin in twins)):
-            sidecar.unlink(missing_ok=True)
-
-
-def _sidecars(image: Path) -> Iterator[tuple[Path, str, bool]]:
-    """Each of `a.xmp` and `a.jpg.xmp`, with its suffix and whether the stem alone names it."""
+def find_sidecars(image: Path) -> list[Sidecar]:
+    found = []
     for base in dict.fromkeys((image.stem, image.name)):
         for suffix in SIDECAR_SUFFIXES:
             for spelling in (suffix, suffix.upper()):
                 # As text, since making paths costs more than looking for these files does.
                 name = f"{image.parent}/{base}{spelling}"
                 if os.path.lexists(name) and fingerprint(Path(name)):
-                    yield Path(name), spelling, base != image.name
+                    found.append(Sidecar(Path(name), spelling, base != image.name))
                     break
+    return found
+
+
+def carry_sidecars(image: Path, new_image: Path, *, move: bool = False) -> None:
+    """Give `new_image` the sidecars of `image`. One that another image shares is only copied."""
+    for sidecar in find_sidecars(image):
+        digest = disk.sha256(sidecar.path)
+        target = _name_beside(
+            new_image, sidecar, digest, new_format=image.suffix != new_image.suffix
+        )
+        leaves = move and not (sidecar.by_stem and _has_twin(image))
+        if not disk.holds(target, digest):
+            if os.path.lexists(target):  # under a name that no image will take for its own
+                disk.rename(target, disk.first_free(target.with_name(target.name + ".old")))
+            (disk.move_or_copy if leaves else disk.copy)(sidecar.path, target)
+        if leaves and disk.holds(sidecar.path, disk.sha256(target)):
+            sidecar.path.unlink()
+
+
+def _name_beside(image: Path, sidecar: Sidecar, digest: str, *, new_format: bool) -> Path:
+    suffix = sidecar.suffix
+    if new_format and suffix.lower().endswith("w"):
+        suffix = _WORLD_SUFFIXES.get(image.suffix, ".wld")
+    by_stem = image.with_name(image.stem + suffix)
+    anothers = os.path.lexists(by_stem) and not disk.holds(by_stem, digest) and _has_twin(image)
+    return by_stem if sidecar.by_stem and not anothers else image.with_name(image.name + suffix)
+
+
+def _has_twin(image: Path) -> bool:
+    """Whether another image beside this one has its stem."""
+    suffixes = (
+        each for suffix in (*IMAGE_SUFFIXES, *RAW_SUFFIXES) for each in (suffix, suffix.upper())
+    )
+    return any(os.path.lexists(image.with_suffix(s)) for s in suffixes if s != image.suffix)

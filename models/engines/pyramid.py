@@ -4,7 +4,7 @@ Neighbouring patches share their features, which makes this a small convolutiona
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import torch
@@ -21,7 +21,7 @@ class Shape:
     widths: tuple[int, ...] = (32, 48, 64)
     gates: tuple[int, ...] = (24, 32, 40)
     down: tuple[int, ...] = (2, 2, 2)
-    up: tuple[int, ...] = (3, 2)
+    up: tuple[int, ...] = (2, 2)
 
     @property
     def multiple(self) -> int:
@@ -94,21 +94,13 @@ class Pyramid(nn.Module):
         return self.to(device, dtype, memory_format=torch.channels_last)  # pyright: ignore
 
     @torch.no_grad()
-    def inherit(self, parent: "Pyramid") -> None:
-        """Start from a network of the same body, trained for other noise or for grey."""
-        ends = ("stem.weight", "head.weight", "head.bias")
-        body = {name: value for name, value in parent.state_dict().items() if name not in ends}
-        self.load_state_dict(body, strict=False)
-        mine, theirs = self.shape.outputs, parent.shape.outputs
-        copies = mine // theirs
-        guides = min(self.shape.inputs - mine, parent.shape.inputs - theirs)
-        stem, source = self.stem.weight, parent.stem.weight
-        stem *= 0.3
-        stem[:, :mine] *= copies > 1
-        stem[:, :mine] += source[:, :theirs].repeat(1, copies, 1, 1) / copies
-        stem[:, mine : mine + guides] = source[:, theirs : theirs + guides]
-        self.head.weight.copy_(parent.head.weight.repeat(copies, 1, 1, 1))
-        self.get_parameter("head.bias").copy_(parent.get_parameter("head.bias").repeat(copies))
+    def branch(self, inputs: int) -> "Pyramid":
+        """A copy for another noise type. Its input planes that this one lacks start small."""
+        child = Pyramid(replace(self.shape, inputs=inputs))
+        stem, shared = 0.3 * child.stem.weight, min(inputs, self.shape.inputs)
+        stem[:, :shared] = self.stem.weight[:, :shared]
+        child.load_state_dict({**self.state_dict(), "stem.weight": stem})
+        return child
 
 
 def _add_unfolded(skip: Tensor, folded: Tensor) -> Tensor:

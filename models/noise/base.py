@@ -15,6 +15,8 @@ from .dice import Dice
 
 # Runs a noise type's network over a whole image at a level, and returns a new image.
 Network = Callable[[Tensor, Tensor], Tensor]
+# The network itself: features to a residual.
+Layers = Callable[[Tensor], Tensor]
 
 
 class Example(NamedTuple):
@@ -33,7 +35,7 @@ class Problem(NamedTuple):
 
 class NoiseType(ABC):
     name: str
-    reach: int = 0  # pixels of context that `pose` reads around each pixel
+    reach: int = 0  # pixels of context that `restore_tiles` adds around each pixel
 
     def inputs(self, channels: int) -> int:
         """How many feature planes `pose` makes."""
@@ -52,8 +54,13 @@ class NoiseType(ABC):
         return no_level(noisy)
 
     def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
-        """Denoise one whole image, leaving `noisy` as it is."""
+        """Denoise one whole image. Override this for steps that need all of it."""
         return network(noisy, level)
+
+    def restore_tiles(self, noisy: Tensor, level: Tensor, layers: Layers) -> Tensor:
+        """Denoise a batch of tiles, on their device. Override this for local steps."""
+        features, base, scale = self.pose(noisy, level)
+        return layers(features).mul_(scale).add_(base)
 
 
 def no_level(images: Tensor) -> Tensor:

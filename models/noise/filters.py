@@ -1,6 +1,7 @@
 """Small image operations that simulators and estimators share."""
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from .dice import Dice
 
 LUMA = (0.299, 0.587, 0.114)
 FILL_REACH = 5
+_BAND_SAMPLES = 1_000_000
 
 
 def luma(image: Tensor) -> Tensor:
@@ -43,6 +45,17 @@ def fill(image: Tensor, trust: Tensor) -> Tensor:
     """A mean of nearby pixels, weighted by `trust`, in which the nearest ones dominate."""
     taps = (-1.6 * torch.arange(-FILL_REACH, FILL_REACH + 1).abs()).exp()
     return (blur(image * trust, taps) + 0.5e-9) / (blur(trust, taps) + 1e-9)
+
+
+def in_bands(operation: Callable[..., Tensor], *images: Tensor, reach: int) -> Tensor:
+    """`operation(*images)`, which reads `reach` rows around each, without large temporaries."""
+    result, height = torch.empty_like(images[0]), images[0].shape[2]
+    rows = max(8 * reach, _BAND_SAMPLES * height // result.numel())
+    for top in range(0, height, rows):
+        start = max(0, top - reach)
+        band = operation(*(image[:, :, start : top + rows + reach] for image in images))
+        result[:, :, top : top + rows] = band[:, :, top - start : top - start + rows]
+    return result
 
 
 def as_8_bit(image: Tensor) -> Tensor:

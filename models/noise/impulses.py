@@ -1,7 +1,7 @@
 """Salt and pepper, and hot and dead pixels.
 
-Its level is the density of salt, that of pepper, and how far from the ends of the range they lie,
-which is zero unless JPEG has smeared them.
+Its level is the density of salt and that of pepper; how far from the ends of the range they lie,
+which is zero unless JPEG has smeared them; and the start and length of the picture's own range.
 
 Only pixels at the ends of the range, or far outside all their neighbours, can change. The network
 gets a rough fill of them, and learns which are true black or white.
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .base import Example, Network, NoiseType, Problem, centred
+from .base import Example, Layers, NoiseType, Problem, centred
 from .blocks import AT_LIMIT
 from .dice import Dice
 from .filters import FILL_REACH, as_8_bit, blur, fill
@@ -25,7 +25,7 @@ _MARGINS = (4 / 255, 10 / 255, 20 / 255, 35 / 255)
 
 class Impulses(NoiseType):
     name = "salt-pepper"
-    reach = FILL_REACH + 2
+    reach = FILL_REACH + 3
 
     def inputs(self, channels: int) -> int:
         return 2 * channels + 1
@@ -62,21 +62,22 @@ class Impulses(NoiseType):
             if not 0.004 + 0.01 * found.sum() < (more - found).sum() < 1.5 * found.sum():
                 break
             margin, found = wider, more
-        return torch.cat([found, torch.tensor([margin])]).view(1, 3, 1, 1)
+        return torch.tensor([*found, margin, *_content_range(noisy)]).view(1, -1, 1, 1)
 
-    def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
-        salt_density, pepper_density, margin = level.flatten().tolist()
-        low, span = _content_range(noisy)
+    def restore_tiles(self, noisy: Tensor, level: Tensor, layers: Layers) -> Tensor:
+        salt_density, pepper_density, margin, low, span = level.flatten().tolist()
         marked = (noisy - low).div_(span).clamp_(0, 1)
         hot, dead = _outliers(marked)
         salt, pepper = _extremes(marked, margin)
         suspect = hot | dead | _scattered(salt, salt_density) | _scattered(pepper, pepper_density)
         if span < 1:  # extremes that lie far outside the content are never real
-            suspect |= (salt & (low + span < 0.9)) | (pepper & (low > 0.1))
+            white, black = _extremes(noisy)
+            suspect |= (white & (low + span < 0.9)) | (black & (low > 0.1))
         if not suspect.any():
-            return noisy.clone()
+            return noisy
         salt, pepper = salt | hot, pepper | dead
-        restored = network(marked.masked_fill_(salt, 1).masked_fill_(pepper, 0), level).clamp_(0, 1)
+        marked.masked_fill_(salt, 1).masked_fill_(pepper, 0)
+        restored = super().restore_tiles(marked, level, layers).clamp_(0, 1)
         # An extreme close to its prediction is real. The rarer impulses are, the likelier that is.
         tolerance = min(0.2, 0.006 + 0.0004 / (salt_density + pepper_density + 1e-9))
         impulse = suspect & (marked.sub_(restored).abs_() > tolerance * span)

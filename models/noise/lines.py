@@ -12,7 +12,7 @@ from scipy.linalg import solveh_banded
 from torch import Tensor
 
 from .blocks import AT_LIMIT
-from .filters import blur, fill
+from .filters import FILL_REACH, blur, fill, in_bands
 
 Floats = NDArray[np.float64]
 
@@ -31,12 +31,13 @@ def level_rows(image: Tensor) -> Tensor:
     found = [_row_errors(channel) for channel in image[0]]
     if not any(errors.any() for errors in found):
         return image
-    offset, gain = torch.stack(found, dim=1)[..., None]
-    return _mend_clipped(image, torch.addcmul(-offset, image, 1 - gain))
+    offset, gain = torch.stack(found, dim=1)[:, None, :, :, None]
+    return in_bands(_correct, image, offset, gain, reach=FILL_REACH)
 
 
-def _mend_clipped(image: Tensor, levelled: Tensor) -> Tensor:
+def _correct(image: Tensor, offset: Tensor, gain: Tensor) -> Tensor:
     """Where a stripe was clipped, correction gives only a bound: neighbours supply the value."""
+    levelled = torch.addcmul(-offset, image, 1 - gain)
     dark, bright = image.abs() < AT_LIMIT, (image - 1).abs() < AT_LIMIT
     clipped = dark | bright
     if not clipped.any():

@@ -22,6 +22,7 @@ class Poisson(NoiseType):
     def simulate(self, clean: Tensor, dice: Dice) -> Example:
         peak = dice.either(0.75, dice.log_uniform(8, 300), dice.log_uniform(0.8, 3000))
         read = dice.either(0.3, 0.1, dice.log_uniform(0.02, 0.5) / peak.sqrt())
+        read = dice.either(0.85, read, 0)
         offset = dice.either(0.25, dice.uniform(0, 0.15), 0)
         noise = dice.poisson(clean * peak) / peak - clean + read * dice.normal(clean.shape)
         # A scanning detector's bandwidth smears the noise along its lines.

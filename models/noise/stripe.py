@@ -39,11 +39,13 @@ class Stripe(NoiseType):
     def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
         from .lines import level_rows  # needs scipy, which training does without
 
-        image = level_rows(level_rows(noisy.mT).mT)
-        rows, columns = run_levels(image).split(1, dim=1)
+        # One name throughout, so that a large image's earlier versions are freed.
+        noisy = level_rows(noisy.mT).mT
+        noisy = level_rows(noisy)
+        rows, columns = run_levels(noisy).split(1, dim=1)
         if max(rows.item(), columns.item()) < _FAINTEST:
-            return image.clone()
-        return network(image, rows) if rows > columns else network(image.mT, columns).mT
+            return noisy
+        return network(noisy, rows) if rows > columns else network(noisy.mT, columns).mT
 
 
 def run_levels(image: Tensor) -> Tensor:

@@ -13,28 +13,30 @@ from ..noise.dice import Dice
 from ..noise.filters import luma
 from ..synthetic import GENERATORS, Pixels
 
+CROP = 72
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff"}
 
 
-def load_folder(folder: Path, smallest: int) -> list[Pixels]:
-    """Every image below `folder`, as 8-bit RGB."""
-    paths = sorted(
+def load_folders(folders: Sequence[Path]) -> list[Pixels]:
+    """Every image below `folders`, as 8-bit RGB."""
+    paths = [
         path
-        for path in folder.rglob("*")
+        for folder in folders
+        for path in sorted(folder.rglob("*"))
         if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
-    )
+    ]
     if not paths:
-        raise UsageError(f"{folder} holds no PNG, JPEG or TIFF images")
-    return [_load(path, smallest) for path in paths]
+        raise UsageError(f"no PNG, JPEG or TIFF images in {', '.join(map(str, folders))}")
+    return [_load(path) for path in paths]
 
 
-def _load(path: Path, smallest: int) -> Pixels:
+def _load(path: Path) -> Pixels:
     try:
         with Image.open(path) as image:
             if image.mode.startswith(("I", "F")):
                 raise UsageError(f"{path} has more than 8 bits a sample; train on an 8-bit copy")
-            if min(image.size) < smallest:
-                raise UsageError(f"{path} is too small: each side needs {smallest} pixels")
+            if min(image.size) < CROP:
+                raise UsageError(f"{path} is too small: each side needs {CROP} pixels")
             return np.asarray(image.convert("RGB"))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error}") from error
@@ -46,10 +48,10 @@ def to_tensor(pixels: Pixels, channels: int, device: torch.device) -> Tensor:
     return luma(images) if channels == 1 else images
 
 
-def reduce(pixels: Pixels, rng: np.random.Generator, smallest: int) -> Pixels:
+def reduce(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     """A smaller copy, with less of the grain and compression that "clean" photographs carry."""
     height, width = pixels.shape[:2]
-    factor = max(rng.uniform(0.55, 0.95), smallest / min(height, width))
+    factor = max(rng.uniform(0.55, 0.95), CROP / min(height, width))
     size = round(width * factor), round(height * factor)
     return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
 
@@ -57,11 +59,10 @@ def reduce(pixels: Pixels, rng: np.random.Generator, smallest: int) -> Pixels:
 class Corpus:
     """Photographs at their own size and reduced, with about a tenth of generated content."""
 
-    def __init__(self, photographs: Sequence[Pixels], crop: int, seed: int) -> None:
+    def __init__(self, photographs: Sequence[Pixels], seed: int) -> None:
         self._rng = rng = np.random.default_rng(seed)
-        self._crop = crop
-        reduced = [reduce(photograph, rng, crop) for photograph in photographs]
-        generated = [make(rng, 2 * crop) for make in GENERATORS * (len(photographs) // 20)]
+        reduced = [reduce(photograph, rng) for photograph in photographs]
+        generated = [make(rng, 2 * CROP) for make in GENERATORS * (len(photographs) // 20)]
         self._images = [*photographs, *reduced, *generated]
 
     def batch(self, count: int, channels: int, dice: Dice, device: torch.device) -> Tensor:
@@ -76,7 +77,7 @@ class Corpus:
         return dice.either(0.15, graded.clamp(0, 1), clean)
 
     def _random_crop(self) -> Pixels:
-        rng, side = self._rng, self._crop
+        rng, side = self._rng, CROP
         image = self._images[rng.integers(len(self._images))]
         top, left = (rng.integers(extent - side + 1) for extent in image.shape[:2])
         crop = np.rot90(image[top : top + side, left : left + side], int(rng.integers(4)))

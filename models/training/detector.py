@@ -52,7 +52,7 @@ def examples(
     generated = [make(rng, 256) for make in GENERATORS * (1 + len(photographs) // 20)]
     images = [
         *photographs,
-        *(reduce(pixels, rng, 64) for pixels in photographs[::2]),
+        *(reduce(pixels, rng) for pixels in photographs[::2]),
         *generated * 2,
     ]
     # Leaving a clean image alone matters most, and camera noise is the hardest to tell from it.
@@ -86,7 +86,7 @@ def fit(evidence: Tensor, labels: Tensor) -> Detector:
 
 def _crop(pixels: Pixels, rng: np.random.Generator) -> Tensor:
     for _ in range(2):
-        size = min(len(pixels), int(rng.uniform(64, 480)))
+        size = min(len(pixels), int(rng.uniform(64, 400)))
         start = rng.integers(len(pixels) - size + 1)
         pixels = pixels[start : start + size].swapaxes(0, 1)
     clean = to_tensor(pixels[None], int(rng.choice((1, 3))), torch.device("cpu"))
@@ -106,7 +106,9 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
         noisy, target = clean * (1 + gain) + (lines + grain) * dice.log_uniform(2, 50) / 255, clean
         noisy = dice.either(0.7, as_8_bit(noisy), noisy)
     else:
-        noisy, target, _ = NOISE_TYPES[name].simulate(clean, dice)
+        noisy, target, level = NOISE_TYPES[name].simulate(clean, dice)
+        if name == "poisson" and level[0, 0] * 2 * target.std() < 0.3 * level[0, 2].square():
+            return None  # so nearly even over the image that it is Gaussian noise
     if name == "camera":  # compression alone must not make faint noise count
         return noisy if _deviation(F.avg_pool2d(noisy - target, 2)) > 0.8 * _VISIBLE else None
     return noisy if _deviation(noisy - target) > _VISIBLE else None

@@ -11,8 +11,8 @@ from ...config.errors import UsageError
 from ..engines.pyramid import Pyramid, Shape
 from ..model_file import SHIPPED, Card, load_model, model_name, model_path
 from ..noise import NOISE_TYPES
-from .corpus import load_folder
-from .trainer import CROP, Run, train, validate
+from .corpus import load_folders
+from .trainer import Run, train, validate
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ def train_recipes(job: Job, progress: Callable[[float], None]) -> Iterator[Repor
     if unknown := [name for name in job.names if name not in RECIPES]:
         raise UsageError(f"unknown model {unknown[0]!r}; use {', '.join(RECIPES)}")
     recipes = [recipe for recipe in RECIPES.values() if recipe.name in job.names or not job.names]
-    photographs = [image for folder in job.images for image in load_folder(folder, CROP)]
-    validation = load_folder(job.validation, CROP)
+    photographs = load_folders(job.images)
+    validation = load_folders([job.validation])
     sources = ", ".join(folder.resolve().name for folder in job.images)
     data = f"{len(photographs)} images in {sources}; generated content"
     job.folder.mkdir(parents=True, exist_ok=True)
@@ -107,14 +107,11 @@ def _start(recipe: Recipe, job: Job, data: str, minutes: float) -> Run:
         else f"{torch.get_num_threads()} CPU threads"
     )
     torch.manual_seed(0)
-    network = Pyramid(Shape(NOISE_TYPES[recipe.noise].inputs(recipe.channels), recipe.channels))
+    inputs = NOISE_TYPES[recipe.noise].inputs(recipe.channels)
     shipped = [] if job.from_scratch else [model_path(SHIPPED, recipe.noise, recipe.channels)]
     found = next(
         filter(Path.exists, [*shipped, model_path(job.folder, "awg", recipe.channels)]), None
     )
     parent = load_model(found) if found else None
-    if parent and parent.card.noise == recipe.noise:
-        network = parent.network
-    elif parent:
-        network.inherit(parent.network)
+    network = parent.network.branch(inputs) if parent else Pyramid(Shape(inputs, recipe.channels))
     return Run(network, Card(recipe.noise, data, hardware, parent and parent.label), minutes, path)

@@ -17,7 +17,6 @@ from ..synthetic import Pixels
 from .corpus import Corpus, to_tensor
 from .muon import Muon
 
-CROP = 72
 _MUON_RATE, _ADAM_RATE, _DECAY = 0.008, 0.0015, 0.0002
 _WARM_UP_STEPS = 100
 _CHECKPOINT_MINUTES = 2
@@ -46,7 +45,7 @@ def train(
     network = run.network.place(device)
     noise, card = NOISE_TYPES[run.card.noise], run.card
     batch = 8 if device.type == "cpu" else 128
-    corpus, dice = Corpus(photographs, CROP, card.steps), Dice(card.steps, batch, device)
+    corpus, dice = Corpus(photographs, card.steps), Dice(card.steps, batch, device)
     optimiser = _Optimiser(network)
     saved, clock = card.minutes, time.monotonic()
     while card.minutes < run.minutes:
