@@ -1,0 +1,381 @@
+"""A job's life, with real files, the real ledger and real models, and no broker between."""
+
+import errno
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from helpers import encoded, files_in, picture, put, spoil
+
+from denoised.config.files import fingerprint
+from denoised.config.treatment import NOISES
+from denoised.db.database import Database
+from denoised.db.history import show_job
+from denoised.db.ledger import Ledger
+from denoised.db.records import Arrival
+from denoised.db.tables import jobs
+from denoised.worker import disk
+from denoised.worker.filing import MARKER, Filer
+from denoised.worker.pipeline import Pipeline
+from denoised.worker.runner import MOST_CRASHES, Runner
+
+CLEAN = picture(1, 64)
+A, B = (encoded(spoil(CLEAN, seed=seed)) for seed in (1, 2))
+
+
+class PowerCut(BaseException):
+    pass
+
+
+class Site:
+    def __init__(self, home, denoiser):
+        self.home, self.path, self._denoiser = home, home.path, denoiser
+        self.ledger = Ledger(Database(home))
+
+    def drop(self, name, data=None):
+        """Write a file, or take it as it is, and admit it as the watcher would."""
+        path = put(self.path / name, data) if data is not None else self.path / name
+        (place,) = self.home.places(path.resolve())
+        self.ledger.admit(
+            [Arrival(place, self.home.route(place).noise, fingerprint(path))], lambda _: True
+        )
+        return path
+
+    def work(self, queues=NOISES):
+        """Give each queued job one attempt, without its wait. Returns the last one's record."""
+        with self.ledger.database.writing() as connection:
+            connection.execute(jobs.update().values(not_before=0))
+        ids = sorted(job_id for job_id, _, _ in self.ledger.heads())
+        runner = Runner(self.home, self.ledger, self._denoiser, "w", queues)
+        for job_id in ids * 2:  # every message arrives twice
+            runner.run(job_id)
+        return show_job(self.home, self.ledger.database, str(ids[-1])) if ids else None
+
+    def files(self, folder):
+        return files_in(self.path / folder)
+
+
+@pytest.fixture
+def make_site(make_home, denoiser):
+    return lambda settings="": Site(make_home(settings), denoiser)
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site()
+
+
+def after(monkeypatch, owner, name, action):
+    """Run `action` once, just after the next call of a real function."""
+    real = getattr(owner, name)
+
+    def wrapped(*arguments, **options):
+        monkeypatch.setattr(owner, name, real)
+        result = real(*arguments, **options)
+        action()
+        return result
+
+    monkeypatch.setattr(owner, name, wrapped)
+
+
+def throw(error):
+    def action():
+        raise error
+
+    return action
+
+
+def test_a_job_ends_with_its_result_its_original_and_its_record(site):
+    put(site.path / "references/awg/x/a.tif", encoded(CLEAN, "TIFF"))
+    put(site.path / "inbox/awg/x/a.xmp", b"notes")
+    site.drop("inbox/awg/x/a.png", A)
+    job = site.work()
+    assert site.files("outbox") == ["awg/x/a.png", "awg/x/a.xmp"]
+    assert site.files("archive") == ["awg/x/a.png", "awg/x/a.xmp", "references/awg/x/a.tif"]
+    assert site.files("inbox") == site.files("references") == []
+    assert Path(job["original"]).read_bytes() == A
+    assert (job["state"], job["psnr_kind"], job["peak"], job["device"]) == (
+        "done",
+        "measured",
+        255,
+        "cpu",
+    )
+    assert job["psnr"] > job["psnr_input"] + 5
+    assert job["sigma"] == pytest.approx(25, rel=0.15)
+    assert job["model"].startswith("pyramid-awg-grey@")
+    assert job["output_sha256"] == disk.sha256(Path(job["output"]))
+    assert job["input_sha256"] == disk.sha256(Path(job["original"]))
+    assert len(job["attempts"]) == 1
+
+
+def test_a_reference_of_the_wrong_size_is_reported_and_not_used(site):
+    put(site.path / "references/awg/a.png", encoded(CLEAN[:32]))
+    site.drop("inbox/awg/a.png", A)
+    job = site.work()
+    assert (job["state"], job["psnr"], job["psnr_kind"]) == ("done", None, None)
+    assert "64x32x1" in job["details"]["warning"]
+
+
+def test_another_image_of_the_same_name_is_numbered_and_the_same_one_is_not(make_site):
+    site = make_site("truncated_grace_seconds = 0")
+    for data in (A, B, A):
+        site.drop("inbox/awg/a.png", data)
+        assert site.work()["state"] == "done"
+    Filer(site.home, site.ledger).recheck()
+    assert site.files("outbox") == site.files("archive") == ["awg/a-2.png", "awg/a.png"]
+    assert (site.path / "archive/awg/a-2.png").read_bytes() == B
+    assert site.files("inbox") == []
+
+
+def test_a_result_that_a_user_edited_is_never_replaced(site):
+    site.drop("inbox/awg/a.png", A)
+    edited = put(Path(site.work()["output"]), b"retouched")
+    site.drop("inbox/awg/a.png", A)
+    assert site.work()["output"].endswith("a-2.png")
+    assert edited.read_bytes() == b"retouched"
+
+
+def test_a_result_from_other_settings_is_superseded(make_site):
+    for settings in ("", "strength = 0.5"):
+        site = make_site(settings)
+        site.drop("inbox/awg/a.png", A)
+        site.work()
+    assert site.files("outbox") == site.files("superseded") == ["awg/a.png"]
+
+
+@pytest.mark.parametrize("folder", ["outbox", "archive"])
+def test_a_file_that_takes_the_chosen_name_is_not_replaced(site, monkeypatch, folder):
+    theirs = site.path / folder / "awg/a.png"
+    after(monkeypatch, Ledger, "record", lambda: put(theirs, b"theirs"))
+    site.drop("inbox/awg/a.png", A)
+    assert (site.work() or site.work())["state"] == "done"
+    assert (theirs.read_bytes(), site.files(folder)) == (b"theirs", ["awg/a-2.png", "awg/a.png"])
+
+
+@pytest.mark.parametrize("name", ["x" * 251 + ".png", os.fsdecode(b"\xff\n'<b>.png")])
+def test_awkward_names_work(site, name):
+    for data in (A, B, b"text"):
+        site.drop(f"inbox/awg/{name}", data)
+        site.work()
+    assert [len(site.files(folder)) for folder in ("inbox", "outbox", "archive", "failed")] == [
+        0,
+        2,
+        2,
+        2,
+    ]
+
+
+def test_what_is_no_image_fails_with_its_cause_and_the_rest_carry_on(site):
+    site.drop("inbox/awg/a.png", b"Dear all")
+    site.drop("inbox/awg/a.png.txt", b"my notes")
+    site.drop("inbox/awg/b.png", B)
+    assert site.work()["state"] == "done"
+    failed = site.path / "failed/awg"
+    assert (failed / "a.png").read_bytes() == b"Dear all"
+    assert "Cause: the file is not an image" in (failed / "a.png.txt").read_text()
+    assert (failed / "a.png-2.txt").read_bytes() == b"my notes"
+
+
+def test_half_a_file_waits_for_the_rest(site):
+    path = site.drop("inbox/awg/a.png", A[:900])
+    job = site.work()
+    assert (job["state"], site.files("outbox"), path.exists()) == ("queued", [], True)
+    assert site.ledger.heads() == []
+    site.drop("inbox/awg/a.png", A)
+    assert len(site.ledger.heads()) == 1
+    assert (site.work()["id"], site.files("outbox")) == (job["id"], ["awg/a.png"])
+
+
+def test_half_a_file_fails_after_its_grace(make_site):
+    site = make_site("truncated_grace_seconds = 0")
+    site.drop("inbox/awg/a.png", A[:900])
+    assert "truncated" in site.work()["error"]
+    assert site.files("failed") == ["awg/a.png", "awg/a.png.txt"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells")
+@pytest.mark.parametrize("name", ["a.png", "a.xmp"])
+def test_a_file_or_sidecar_still_open_for_writing_waits(site, name):
+    with site.drop("inbox/awg/a.png", A).with_name(name).open("ab"):
+        assert "open for writing" in site.work()["error"]
+    assert site.work()["state"] == "done"
+
+
+def test_a_file_rewritten_while_it_is_denoised_is_done_as_its_new_version(site, monkeypatch):
+    path = site.drop("inbox/awg/a.png", A)
+    after(monkeypatch, Pipeline, "write", lambda: put(path, B))
+    assert (site.work()["state"], site.files("outbox")) == ("queued", [])
+    assert Path(site.work()["original"]).read_bytes() == B
+
+
+def test_a_file_rewritten_after_its_result_is_recorded_stays_for_a_job_of_its_own(
+    site, monkeypatch
+):
+    path = site.drop("inbox/awg/a.png", A)
+    after(monkeypatch, Ledger, "record", lambda: put(path, B))
+    assert site.work()["original"] is None
+    site.drop("inbox/awg/a.png")
+    assert Path(site.work()["original"]).read_bytes() == B
+
+
+@pytest.mark.parametrize("earlier_drops", [0, 1])
+def test_an_original_that_grows_after_it_was_archived_is_taken_again(make_site, earlier_drops):
+    site = make_site("truncated_grace_seconds = 0")
+    for _ in range(earlier_drops):
+        site.drop("inbox/awg/a.png", A)
+        site.work()
+    with site.drop("inbox/awg/a.png", A).open("ab") as writer:
+        site.work()
+        writer.write(b"more")
+    Filer(site.home, site.ledger).recheck()
+    assert (site.path / "inbox/awg/a.png").read_bytes() == A + b"more"
+
+
+def test_a_file_taken_back_cancels_its_job(site):
+    site.drop("inbox/awg/a.png", A).unlink()
+    assert site.work()["state"] == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("owner", "step"),
+    [
+        (Pipeline, "write"),
+        (Ledger, "record"),
+        (Filer, "publish"),
+        (disk, "move_or_copy"),
+        (Filer, "_put_away"),
+    ],
+)
+def test_a_power_cut_after_any_step_loses_and_doubles_nothing(site, monkeypatch, owner, step):
+    site.drop("inbox/awg/a.png", A)
+    after(monkeypatch, owner, step, throw(PowerCut()))
+    with pytest.raises(PowerCut):
+        site.work()
+    site.ledger.expire(worker="w")
+    site.work()
+    job = show_job(site.home, site.ledger.database, "1")
+    assert (job["state"], Path(job["original"]).read_bytes()) == ("done", A)
+    assert site.files("outbox") == site.files("archive") == ["awg/a.png"]
+    assert site.files("inbox") == []
+
+
+def test_a_full_disk_never_fails_a_good_file(site, monkeypatch):
+    site.drop("inbox/awg/a.png", A)
+    for _ in range(MOST_CRASHES + 1):
+        after(monkeypatch, Pipeline, "write", throw(OSError(errno.ENOSPC, "No space left")))
+        assert "No space left" in site.work()["error"]
+        assert site.files("outbox") == []
+    assert site.work()["state"] == "done"
+
+
+def test_a_job_that_keeps_crashing_fails(site, monkeypatch):
+    site.drop("inbox/awg/a.png", A)
+    for _ in range(MOST_CRASHES):
+        after(monkeypatch, Pipeline, "plan", throw(MemoryError()))
+        assert site.work()["state"] == "queued"
+    assert "crashed 3 times: MemoryError" in site.work()["error"]
+    assert (site.path / "failed/awg/a.png").read_bytes() == A
+
+
+def test_an_unmounted_archive_pauses_work_and_a_deleted_outbox_does_not(site):
+    site.drop("inbox/awg/a.png", A)
+    site.work()
+    shutil.rmtree(site.path / "outbox")
+    (site.path / "archive").rename(site.path / "share")
+    (site.path / "archive").mkdir()
+    site.drop("inbox/awg/b.png", B)
+    assert MARKER in site.work()["error"]
+    (site.path / "share").rename(site.path / "archive")
+    assert site.work()["state"] == "done"
+
+
+def test_across_filesystems_the_dropped_file_goes_only_after_a_quiet_period(make_site, tmp_path):
+    if not Path("/dev/shm").is_dir() or Path("/dev/shm").stat().st_dev == tmp_path.stat().st_dev:
+        pytest.skip("needs a second filesystem")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as share:
+        site = make_site(
+            f"truncated_grace_seconds = 0\n[inboxes.far]\npath = '{share}'\nnoise = 'awg'"
+        )
+        quiet, changing = site.drop(f"{share}/a.png", A), site.drop(f"{share}/b.png", A)
+        site.work()
+        site.drop(quiet)
+        assert (site.ledger.heads(), site.files("archive")) == ([], ["awg/a.png", "awg/b.png"])
+        time.sleep(0.02)  # so that the file's times move
+        put(changing, B)
+        Filer(site.home, site.ledger).recheck()
+        assert files_in(Path(share)) == ["b.png"]
+
+
+def test_an_inbox_that_keeps_is_never_changed_and_never_redone(make_site):
+    site = make_site(
+        "[inboxes.old]\npath = 'old'\nnoise = 'awg'\nkeep = true\noutput = 'new'\nformat = 'tiff'"
+    )
+    site.drop("old/a.png", A)
+    site.drop("old/b.png", b"text")
+    site.work()
+    site.drop("old/a.png")
+    site.drop("old/b.png")
+    assert site.ledger.heads() == []
+    assert [site.files(folder) for folder in ("old", "new", "archive")] == [
+        ["a.png", "b.png"],
+        ["a.tif"],
+        [],
+    ]
+
+
+def test_auto_joins_the_queue_of_what_it_finds(site):
+    site.drop("inbox/a.png", encoded(spoil(picture(), "salt-pepper")))
+    runner = Runner(site.home, site.ledger, site._denoiser, "w", ["auto"])
+    runner.run(1)
+    assert site.ledger.heads() == [(1, 1, "salt-pepper")]
+    assert site.work(["salt-pepper"])["noise"] == "salt-pepper"
+    assert site.files("outbox") == ["auto/a.png"]
+
+
+def test_a_stalled_copy_into_space_set_aside_waits(site):
+    whole = encoded(spoil(picture(1, 256)), "TIFF")
+    site.drop("inbox/awg/a.tif", whole[:32768].ljust(len(whole), b"\0"))
+    assert "not been written yet" in site.work()["error"]
+    black_below = spoil(picture(1, 256))
+    black_below[128:] = 0
+    site.drop("inbox/awg/a.tif", encoded(black_below, "TIFF"))
+    assert site.work()["state"] == "done"
+
+
+def test_each_image_keeps_its_own_latest_sidecar(site):
+    for data, notes in ((A, b"first"), (A, b"corrected"), (B, b"other")):
+        put(site.path / "inbox/awg/a.xmp", notes)
+        site.drop("inbox/awg/a.png", data)
+        site.work()
+    for folder in ("outbox", "archive"):
+        found = [
+            (site.path / folder / "awg" / name).read_bytes()
+            for name in ("a.xmp.old", "a.xmp", "a-2.xmp")
+        ]
+        assert found == [b"first", b"corrected", b"other"]
+
+
+def test_a_sidecar_shared_with_a_raw_file_goes_with_both(site):
+    put(site.path / "inbox/awg/a.xmp", b"notes")
+    site.drop("inbox/awg/a.png", A)
+    site.drop("inbox/awg/a.NEF", encoded(CLEAN, "TIFF"))
+    site.work()
+    assert "awg/a.xmp" in set(site.files("archive")) & set(site.files("failed"))
+    assert site.files("inbox") == []
+
+
+def test_a_result_removed_before_it_was_published_is_made_again(site, monkeypatch):
+    after(monkeypatch, Ledger, "record", lambda: shutil.rmtree(site.path / "outbox/awg"))
+    site.drop("inbox/awg/a.png", A)
+    assert Path((site.work() or site.work())["output"]).is_file()
+
+
+def test_a_file_that_not_even_failed_can_take_ends_where_it_is(site):
+    put(site.path / "failed/awg/scan", b"a file where a folder is needed")
+    path = site.drop("inbox/awg/scan/a.png", b"no image")
+    states = [site.work()["state"] for _ in range(MOST_CRASHES + 2)]
+    assert (states[-1], path.read_bytes()) == ("failed", b"no image")
