@@ -89,13 +89,13 @@ def main() -> None:
         ("240 MP 16-bit grey TIFF", "awg", write_scan),
         ("2 GB stack of 4 MP float planes", "awg", write_stack),
     ]
-    print_heading("File", "Route", "Peak GB", "Seconds")
+    print_heading("File", "Route", "Peak GB")
     for name, noise, write in cases:
         if word in f"{name} {noise}":
             with tempfile.TemporaryDirectory() as folder:
                 write(Path(folder, "image"))
-                timings, peak = run(Path(folder, "image"), noise)
-            print_row([name, noise, peak, sum(timings.values())])
+                _, peak = run(Path(folder, "image"), noise)
+            print_row([name, noise, peak])
     print_heading("3 MP colour", "Read, s", "Denoise, s", "Write, s")
     for suffix, options in FORMATS.items() if word in "encode" else ():
         with tempfile.TemporaryDirectory() as folder:

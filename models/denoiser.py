@@ -180,8 +180,9 @@ def _in_own_units(
     """Rows of a result, and the sum of squares removed. What was left alone stays exact."""
     noisy = plan.window.normalise(samples)
     removed = noisy - restored
-    blended = restored if plan.strength == 1 else noisy - plan.strength * removed
-    result = plan.window.denormalise(blended, samples)
+    if plan.strength < 1:
+        restored += (1 - plan.strength) * removed
+    result = plan.window.denormalise(restored, samples)
     keep = (removed == 0) | (plan.strength == 0)
     if plan.no_data is not None:
         keep |= result == plan.no_data

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from ..config.treatment import NONE
-from .evidence import measure
+from .evidence import has_impulses, measure
 from .model_file import SHIPPED
 from .noise import NOISE_TYPES
 
@@ -48,4 +48,7 @@ class Detector(nn.Module):
             for name, p in zip(CLASSES, chances.tolist(), strict=True)
             if p >= 0.01
         }
-        return max(likely, key=likely.__getitem__), likely
+        noise = max(likely, key=likely.__getitem__)
+        if noise == "salt-pepper" and not any(map(has_impulses, images)):
+            noise = NONE
+        return noise, likely

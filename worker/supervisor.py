@@ -69,12 +69,13 @@ class _Part:
         process = subprocess.Popen(
             self._command,
             stdin=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             errors="replace",
             env={**os.environ, SUPERVISED: "1"},
             start_new_session=True,
         )
-        threading.Thread(target=self._relay, args=(process.stderr,), daemon=True).start()
+        threading.Thread(target=self._relay, args=(process.stdout,), daemon=True).start()
         return process
 
     def _relay(self, lines: IO[str]) -> None:
