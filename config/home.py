@@ -10,11 +10,12 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 
 from .errors import UnavailableError, UsageError
-from .settings import Handling, load_settings
-from .treatment import AUTO, NOISES
+from .settings import Handling, InboxSettings, load_settings
+from .treatment import AUTO, BPFA, INPAINT, NOISES
 
 Place = PurePosixPath
-_FOLDERS = ("inbox", "outbox", "archive", "superseded", "failed", "references")
+_FOLDERS = ("inbox", "outbox", "archive", "superseded", "failed", "references", "masks")
+COMPANIONS = REFERENCE, MASK = "reference", "mask"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Inbox:
     noise: str | None = None  # None: the first subfolder names it
     keep: bool = False
 
+    def queue(self, noise: str) -> str:
+        return BPFA if self.handling.engine == BPFA else noise
+
 
 @dataclass(frozen=True)
 class Route:
@@ -34,7 +38,11 @@ class Route:
     noise: str
     relative: Place  # below `<noise>/` in the archive and in `failed`
     output: Place  # before its suffix and number are chosen
-    reference: Place  # likewise, before its suffix
+    companions: dict[str, Place]  # where its reference and mask may be, before their suffixes
+
+    @property
+    def queue(self) -> str:
+        return self.inbox.queue(self.noise)
 
     def under(self, root: str) -> Place:
         return root / Place(self.noise) / self.relative
@@ -46,63 +54,81 @@ class Home:
             (path or Path(os.environ.get("DENOISED_HOME") or "~/denoised")).expanduser().resolve()
         )
         self.settings = settings = load_settings(self.path)
-        self.state = self._folder(settings.state_dir)
+        self.state = self.resolve(settings.state_dir)
         self.models = self.path / "models"
-        self.roots = {name: self._folder(Path(name)) for name in _FOLDERS}
-        self.inboxes = {"inbox": Inbox("inbox", self.roots["inbox"], settings)}
+        self.roots = {name: self.resolve(Path(name)) for name in _FOLDERS}
+        self.inboxes = {"inbox": Inbox("inbox", self.roots["inbox"], self._handling({}))}
         for name, own in settings.inboxes.items():
-            handling = settings.overridden(
-                own.model_dump(include=set(Handling.model_fields), exclude_unset=True)
-            )
-            root = f"inbox:{name}"
-            self.roots[root] = self._folder(own.path)
-            self.inboxes[root] = Inbox(root, self.roots[root], handling, own.noise, own.keep)
-            if own.output:
-                self.roots[f"outbox:{name}"] = self._folder(own.output)
+            self._add_inbox(name, own)
         self._refuse_loops()
+        # Folders to reprocess can be anywhere, so these two hold whatever no other root does.
+        self._all_roots = {**self.roots, "home": self.path, "host": Path("/")}
+
+    @property
+    def uses_bpfa(self) -> bool:
+        return any(inbox.handling.engine == BPFA for inbox in self.inboxes.values())
 
     def create(self) -> None:
         """Make what a user drops files into. Folders for products appear with the first one."""
         try:
             for folder in (
                 self.state,
+                self.roots["masks"] / INPAINT,
                 *(self.roots[root] / noise for root in ("inbox", "references") for noise in NOISES),
             ):
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"cannot set up the home folder {self.path}: {error}") from error
 
+    def resolve(self, path: Path) -> Path:
+        """A path from the settings, where relative ones start at the home folder."""
+        return (self.path / path.expanduser()).resolve()
+
     def locate(self, place: Place) -> Path:
         root, *rest = place.parts
-        if root not in self.roots:
+        if root not in self._all_roots:
             raise UnavailableError(f"the settings no longer have the folder {root}; add it again")
-        return self.roots[root].joinpath(*rest)
+        return self._all_roots[root].joinpath(*rest)
 
     def describe(self, place: Place) -> str:
         """A place as a user knows it: its path, unless its root has left the settings."""
-        return str(self.locate(place) if place.parts[0] in self.roots else place)
+        return str(self.locate(place) if place.parts[0] in self._all_roots else place)
 
     def places(self, path: Path) -> list[Place]:
-        """The places that name `path`."""
-        inside = (
-            (root, folder) for root, folder in self.roots.items() if path.is_relative_to(folder)
-        )
-        return [root / Place(path.relative_to(folder)) for root, folder in inside]
+        """The places that name the absolute `path`: more than one only where roots are nested."""
+        inside = [root for root, folder in self.roots.items() if path.is_relative_to(folder)]
+        inside = inside or ["home" if path.is_relative_to(self.path) else "host"]
+        return [root / Place(path.relative_to(self._all_roots[root])) for root in inside]
 
     def route(self, place: Place) -> Route:
         self.locate(place)
         root, *parts = place.parts
         inbox, name = self.inboxes[root], root.partition(":")[2]
-        reference = Place("references", name, *parts)
         named = inbox.noise is None and len(parts) > 1 and parts[0] in NOISES
         noise, relative = inbox.noise or (parts[0] if named else AUTO), Place(*parts[named:])
         outbox = (
             Place(f"outbox:{name}") if f"outbox:{name}" in self.roots else Place("outbox", noise)
         )
-        return Route(inbox, noise, relative, outbox / relative, reference)
+        kinds = COMPANIONS if noise == INPAINT else (REFERENCE,)
+        companions = {kind: Place(f"{kind}s", name, *parts) for kind in kinds}
+        return Route(inbox, noise, relative, outbox / relative, companions)
 
-    def _folder(self, path: Path) -> Path:
-        return (self.path / path.expanduser()).resolve()
+    def _add_inbox(self, name: str, own: InboxSettings) -> None:
+        root = f"inbox:{name}"
+        changes = own.model_dump(include=set(Handling.model_fields), exclude_unset=True)
+        handling = self._handling(changes)
+        try:
+            handling.treatment(own.noise)
+        except UsageError as error:
+            raise UsageError(f"wrong settings: inboxes.{name}: {error}") from None
+        self.roots[root] = self.resolve(own.path)
+        self.inboxes[root] = Inbox(root, self.roots[root], handling, own.noise, own.keep)
+        if own.output:
+            self.roots[f"outbox:{name}"] = self.resolve(own.output)
+
+    def _handling(self, changes: dict[str, object]) -> Handling:
+        handling = self.settings.overridden(changes)
+        return handling.overridden({"model": handling.model and self.resolve(handling.model)})
 
     def _refuse_loops(self) -> None:
         """Anything written below an inbox would be taken as a new image, again and again."""

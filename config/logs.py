@@ -6,7 +6,9 @@ import sys
 
 def printable(text: object) -> str:
     """One line with no control characters: a file's name cannot forge a log entry."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if (line := str(text)).isprintable():
+        return line
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 
 class _Formatter(logging.Formatter):

@@ -1,19 +1,66 @@
 """Settings: `denoised.toml` in the home folder, overridden by `DENOISED_*` variables."""
 
 import difflib
+import re
 import tomllib
+import zoneinfo
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from .errors import UsageError
 from .output import Output
-from .treatment import AUTO, ENGINES, Treatment
+from .treatment import AUTO, DEFAULT_ENGINE, Treatment
 
 FILE_NAME = "denoised.toml"
+_NOT_INHERITED = {"format": "quality", "engine": "model"}
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """The host and port of `9464`, `0.0.0.0:9464` or `[::1]:9464`. No host means loopback."""
+    match = re.fullmatch(r"(?:([\w.-]*|\[[\da-fA-F:.]+\]):)?(\d{1,5})", address)
+    if not match or not 0 < int(match[2]) < 2**16:
+        raise UsageError("give a port or host:port, such as 9464 or 0.0.0.0:9464")
+    return (match[1] or "127.0.0.1").strip("[]"), int(match[2])
+
+
+def _address(text: str | int) -> str:
+    split_address(str(text))
+    return str(text)
+
+
+def _time_zone(name: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        raise UsageError(f"unknown time zone {name!r}; use one such as Europe/Berlin") from None
+    return name
+
+
+def _cron(line: str) -> str:
+    if len(line.split()) != 5:
+        raise UsageError("give minute, hour, day, month and weekday, such as '0 2 * * *'")
+    return line
+
+
+def _noise(name: str) -> str:
+    return Treatment(name).noise
+
+
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1)]
+Name = Annotated[str, Field(pattern=r"^[\w -]+$")]
 
 
 class Handling(BaseModel):
@@ -21,24 +68,44 @@ class Handling(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    engine: str = ENGINES[0]
-    strength: float = 1.0
-    format: str = "auto"
-    quality: int | None = None
-    strip_metadata: bool = False
-    poll: bool = False  # network shares send no events
+    engine: str = Field(
+        default=DEFAULT_ENGINE,
+        description="pyramid, mlp, bm-mlp or bpfa. pyramid gives the most quality per second.",
+    )
+    model: Path | None = Field(
+        default=None,
+        examples=["models/scanner.safetensors"],
+        description="A file from `dctl train`, used in place of the usual weights for its noise.",
+    )
+    strength: float = Field(
+        default=1.0, description="The share of the noise to remove, 0 to 1. Less keeps some grain."
+    )
+    format: str = Field(
+        default="auto",
+        description="auto, png, tiff, jpeg or webp. auto is lossless, so no artefacts come back.",
+    )
+    quality: int | None = Field(
+        default=None,
+        examples=[95],
+        description="1 to 100, where the format is jpeg or webp. Lower is smaller.",
+    )
+    strip_metadata: bool = Field(
+        default=False, description="Leave EXIF, XMP and IPTC out of results that you will publish."
+    )
+    poll: bool = Field(
+        default=False, description="Scan the inbox every 2 s, since network shares send no events."
+    )
 
     def treatment(self, noise: str) -> Treatment:
-        return Treatment(noise, self.engine, strength=self.strength)
+        return Treatment(noise, self.engine, strength=self.strength, model=self.model)
 
     def encoding(self) -> Output:
         return Output(self.format, self.quality, self.strip_metadata)
 
     def overridden(self, changes: dict[str, Any]) -> Self:
-        """A copy with `changes`. A new format does not inherit the old one's quality."""
-        return self.model_copy(
-            update={"quality": None, **changes} if "format" in changes else changes
-        )
+        """A copy with `changes`. A new format inherits no quality, and a new engine no model."""
+        dropped = {tied: None for key, tied in _NOT_INHERITED.items() if key in changes}
+        return self.model_copy(update=dropped | changes)
 
     @model_validator(mode="after")
     def _make_sense(self) -> Self:
@@ -48,10 +115,52 @@ class Handling(BaseModel):
 
 
 class InboxSettings(Handling):
-    path: Path
-    noise: str = AUTO
-    output: Path | None = None
-    keep: bool = False
+    path: Path = Field(examples=["/mnt/lab/incoming"], description="The folder to watch.")
+    noise: str = Field(
+        default=AUTO, description="The noise type of its files. auto decides for each one."
+    )
+    output: Path | None = Field(
+        default=None,
+        examples=["/mnt/lab/denoised"],
+        description="The folder for its results, if not outbox/<noise>.",
+    )
+    keep: bool = Field(
+        default=False, description="Never move or change anything in it: for read-only shares."
+    )
+
+
+class Schedule(BaseModel):
+    """When to redo what is stale in a folder, and how much of it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cron: Annotated[str, AfterValidator(_cron)] = Field(
+        examples=["0 2 * * *"],
+        description="Minute, hour, day, month and weekday: '0 2 * * *' is 02:00 every night.",
+    )
+    timezone: Annotated[str, AfterValidator(_time_zone)] = Field(
+        default="UTC", description="Such as Europe/Berlin. UTC means the same on every host."
+    )
+    folder: Path = Field(
+        default=Path("archive"), description="The originals. It is only read, never changed."
+    )
+    noise: Annotated[str, AfterValidator(_noise)] = Field(
+        default=AUTO, description="The noise type of files that have never been processed."
+    )
+    restore_missing: bool = Field(
+        default=False,
+        description="Also remake results that have left the outbox. Off, as people collect them.",
+    )
+    max_files: Count | None = Field(
+        default=None,
+        examples=[10000],
+        description="The most files in one run. The next run goes on from there.",
+    )
+    max_hours: Positive | None = Field(
+        default=None,
+        examples=[4],
+        description="Start no more files after this long, to be done by morning.",
+    )
 
 
 class Settings(BaseSettings, Handling):  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -59,16 +168,82 @@ class Settings(BaseSettings, Handling):  # pyright: ignore[reportIncompatibleVar
         env_prefix="DENOISED_", env_ignore_empty=True, extra="forbid", frozen=True
     )
 
-    broker_url: SecretStr | None = None
-    database_url: SecretStr | None = None
-    state_dir: Path = Path("state")
-    device: str = "auto"
-    threads: Annotated[int, Field(ge=1)] | None = None
-    settle_seconds: Seconds = 2  # scanners close a file, reopen it and write more
-    truncated_grace_seconds: Seconds = 600  # a stalled network copy usually resumes sooner
-    rescan_seconds: Annotated[Seconds, Field(gt=0)] = 60
-    max_megapixels: Annotated[float, Field(gt=0)] = 500  # A0 at 550 dpi
-    inboxes: dict[Annotated[str, Field(pattern=r"^[\w -]+$")], InboxSettings] = {}
+    broker_url: SecretStr | None = Field(
+        default=None,
+        examples=["redis://localhost:6379/0"],
+        description="redis://... for a cluster. One machine needs no server.",
+    )
+    database_url: SecretStr | None = Field(
+        default=None,
+        examples=["postgresql://denoised@localhost/denoised"],
+        description="postgresql://... for a cluster. One machine uses SQLite.",
+    )
+    state_dir: Path = Field(
+        default=Path("state"),
+        description="Database, broker and logs. Keep it on a local disk: SQLite needs one.",
+    )
+    device: str = Field(
+        default="auto", description="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one."
+    )
+    threads: Count | None = Field(
+        default=None,
+        examples=[2],
+        description="Threads for denoising: one a core, unless you leave some free.",
+    )
+    settle_seconds: Seconds = Field(
+        default=2,
+        description="How long a file must be unchanged. Scanners reopen a file and write more.",
+    )
+    truncated_grace_seconds: Seconds = Field(
+        default=600,
+        description="How long a cut-off file waits to fail. A stalled copy usually resumes sooner.",
+    )
+    mask_wait_seconds: Seconds = Field(
+        default=60,
+        description="How long an image to inpaint waits for its mask, which may be copied second.",
+    )
+    sidecar_wait_seconds: Seconds = Field(
+        default=30,
+        description="How long a lone sidecar waits for a new image before it joins the last one.",
+    )
+    rescan_seconds: Positive = Field(
+        default=60, description="Between scans of the inboxes, which find what events missed."
+    )
+    max_megapixels: Annotated[float, Field(gt=0)] = Field(
+        default=500, description="Larger pages are refused, to protect memory. A0 at 550 dpi fits."
+    )
+    superseded_days: Seconds | None = Field(
+        default=None,
+        examples=[90],
+        description="Delete replaced results from superseded/ after this long. Unset keeps them.",
+    )
+    after_job: Annotated[tuple[str, ...], Field(min_length=1)] | None = Field(
+        default=None,
+        examples=[["/usr/local/bin/catalogue", "--add"]],
+        description="A program and its arguments, run with each job's original and result added.",
+    )
+    after_job_seconds: Positive = Field(
+        default=10,
+        description="after_job is stopped after this long, as the next job waits for it.",
+    )
+    log_format: Literal["text", "json"] = Field(
+        default="text", description="text for people, or json, one object a line, for collectors."
+    )
+    metrics_address: Annotated[str | int, AfterValidator(_address)] | None = Field(
+        default=None,
+        examples=["127.0.0.1:9464"],
+        description="Serve Prometheus metrics at host:port. A port alone is for this host only.",
+    )
+    inboxes: dict[Name, InboxSettings] = Field(
+        default={}, description="More inboxes, anywhere, each with its own handling."
+    )
+    schedules: dict[Name, Schedule] = Field(
+        default={}, description="When to redo results that a new model or setting has made stale."
+    )
+
+    @property
+    def metrics_endpoint(self) -> tuple[str, int] | None:
+        return split_address(str(self.metrics_address)) if self.metrics_address else None
 
     @classmethod
     def settings_customise_sources(
@@ -102,7 +277,8 @@ def _explain(problem: Any) -> str:
     place = [str(part) for part in problem["loc"]]
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
-        known = (InboxSettings if len(place) > 1 else Settings).model_fields
+        table = Schedule if place[0] == "schedules" else InboxSettings
+        known = (table if len(place) > 1 else Settings).model_fields
         close = difflib.get_close_matches(place[-1].lower(), known, 1)
         message = (
             f"unknown setting; did you mean {close[0]}?"

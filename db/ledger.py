@@ -18,8 +18,8 @@ from ..config.errors import DenoisedError
 from ..config.files import Fingerprint
 from ..config.treatment import NOISES
 from .database import Database
-from .records import QUEUED, RUNNING, Arrival, Filing, Job, Outcome
-from .tables import attempts, is_open, jobs, names, results, roots
+from .records import DONE, QUEUED, RUNNING, Arrival, Filing, Job, Outcome
+from .tables import attempts, is_open, jobs, names, results, roots, tallies
 
 LEASE_SECONDS = 30
 # Ids per queue that are in the broker at once: enough to feed workers between two looks.
@@ -49,6 +49,7 @@ class LeaseLostError(DenoisedError):
 class Ledger:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._tally = _tally(database)
 
     def admit(
         self, arrivals: Sequence[Arrival], still_there: Callable[[Arrival], bool]
@@ -165,6 +166,7 @@ class Ledger:
         *,
         original: Place | None = None,
         error: str | None = None,
+        remedy: str | None = None,
         in_place: bool = False,
         recheck_after: float | None = None,
     ) -> None:
@@ -173,12 +175,16 @@ class Ledger:
             "state": state,
             "finished_at": now,
             "error": error,
+            "remedy": remedy,
             "original": original,
             "in_place": in_place,
         }
         values["recheck_at"] = None if recheck_after is None else now + recheck_after
-        if not self._release(_held(job), state, values):
-            raise LeaseLostError
+        with self.database.writing() as connection:
+            if not _release(connection, _held(job), state, values):
+                raise LeaseLostError
+            if state == DONE:
+                connection.execute(self._tally, {"job": job.id})
 
     def defer(
         self, job: Job, seconds: float, reason: str, *, changed: Fingerprint | None = None
@@ -260,18 +266,33 @@ class Ledger:
         return None
 
     def _release(self, which: sa.ColumnElement[bool], outcome: str, values: dict[str, Any]) -> int:
-        """End the running attempts of some jobs, and return how many."""
-        change = (
-            jobs.update().where(jobs.c.state == RUNNING, which).values(**values, lease_until=None)
-        )
         with self.database.writing() as connection:
-            ended = connection.execute(change.returning(jobs.c.id, jobs.c.attempt)).all()
-            for job_id, number in ended:
-                this = attempts.c.job_id == job_id, attempts.c.number == number
-                connection.execute(
-                    attempts.update().where(*this).values(ended_at=time.time(), outcome=outcome)
-                )
-        return len(ended)
+            return _release(connection, which, outcome, values)
+
+
+def _release(
+    connection: sa.Connection, which: sa.ColumnElement[bool], outcome: str, values: dict[str, Any]
+) -> int:
+    """End the running attempts of some jobs, and return how many."""
+    change = jobs.update().where(jobs.c.state == RUNNING, which).values(**values, lease_until=None)
+    ended = connection.execute(change.returning(jobs.c.id, jobs.c.attempt)).all()
+    for job_id, number in ended:
+        this = attempts.c.job_id == job_id, attempts.c.number == number
+        connection.execute(
+            attempts.update().where(*this).values(ended_at=time.time(), outcome=outcome)
+        )
+    return len(ended)
+
+
+def _tally(database: Database) -> sa.Executable:
+    gain = results.c.psnr - results.c.psnr_input
+    kind = sa.case((gain.is_(None), ""), else_=sa.func.coalesce(results.c.psnr_kind, ""))
+    one = sa.select(results.c.noise, kind, sa.literal(1), sa.func.coalesce(gain, 0))
+    insert = database.insert(tallies).from_select(
+        list(tallies.c), one.where(results.c.job_id == sa.bindparam("job"))
+    )
+    sums = {name: tallies.c[name] + insert.excluded[name] for name in ("done", "gain")}
+    return insert.on_conflict_do_update(index_elements=["noise", "psnr_kind"], set_=sums)
 
 
 def _held(job: Job) -> sa.ColumnElement[bool]:

@@ -13,6 +13,7 @@ STATES = QUEUED, RUNNING, DONE, FAILED, CANCELLED = (
     "failed",
     "cancelled",
 )
+LIVE, REPROCESSING = 0, 1  # priorities: the lower goes first
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The state of the whole daemon, as `dctl status` shows it."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,8 +10,8 @@ from ..config.home import Home
 from .database import Database
 from .history import Record, timestamp
 from .presence import SILENT_SECONDS
-from .records import DONE, FAILED, QUEUED, RUNNING, STATES
-from .tables import jobs, parts, results
+from .records import DONE, FAILED, QUEUED, REPROCESSING, RUNNING, STATES
+from .tables import has_error, is_open, jobs, parts, schedules, tallies
 
 _RECENT_SECONDS = 300
 _LISTED = 3
@@ -22,55 +23,69 @@ def summarise(home: Home, database: Database) -> Record:
         alive = connection.execute(
             sa.select(parts).where(parts.c.seen_at > now - SILENT_SECONDS)
         ).all()
-        noises = _per_noise(connection)
+        tallied = connection.execute(sa.select(tallies)).all()
+        noises = _per_noise(connection, tallied)
         totals = {state: sum(row[state] for row in noises.values()) for state in STATES}
         oldest = connection.scalar(sa.select(jobs.c.created_at).where(jobs.c.id == _first_queued()))
         rate = _jobs_per_minute(connection, now)
-        waiting = _troubled(home, connection, (jobs.c.state == QUEUED) & jobs.c.error.is_not(None))
-        failures = _troubled(home, connection, jobs.c.state == FAILED)
-    scored = sum(row["scored"] for row in noises.values())
-    gain = sum(row["scored"] * (row["mean_psnr_gain"] or 0) for row in noises.values())
+        waiting = _troubled(home, connection, QUEUED)
+        failures = _troubled(home, connection, FAILED)
+        reprocessing = connection.scalar(
+            sa.select(sa.func.count()).where(is_open, jobs.c.priority == REPROCESSING)
+        )
+        timetable = _schedules(home, connection)
+    unserved = _unserved(alive, noises)
+    coming = [
+        {"name": each["name"], "at": each["next_at"]} for each in timetable if each["next_at"]
+    ]
     left = totals[QUEUED] + totals[RUNNING]
     return {
         "home": str(home.path),
         "parts": [_part(row) for row in sorted(alive, key=lambda row: row.name)],
-        "problems": _problems(alive, noises),
+        "problems": _problems(alive, unserved, timetable),
         "jobs": totals,
         "noises": noises,
-        "mean_psnr_gain": gain / scored if scored else None,
+        **_gains(tallied),
         "oldest_wait_seconds": None if oldest is None else now - oldest,
         "jobs_per_minute": rate,
         "seconds_left": 60 * left / rate if rate and left else None,
         "waiting": waiting,
         "failures": failures,
+        "reprocessing": reprocessing,
+        "unserved_queues": unserved,
+        "schedules": timetable,
+        "next_run": min(coming, key=lambda each: each["at"], default=None),
     }
 
 
-def _per_noise(connection: sa.Connection) -> dict[str, Record]:
+def _per_noise(connection: sa.Connection, tallied: Sequence[sa.Row[Any]]) -> dict[str, Record]:
     """Done jobs count under the noise that was treated, and the others under their queue."""
-    found: dict[str, Record] = {}
-
-    def row(noise: str) -> Record:
-        return found.setdefault(
-            noise, {**dict.fromkeys(STATES, 0), "scored": 0, "mean_psnr_gain": None}
-        )
-
-    undone = jobs.c.state.in_([state for state in STATES if state != DONE])
-    counts = (
+    undone = connection.execute(
         sa.select(jobs.c.state, jobs.c.queue, sa.func.count())
-        .where(undone)
+        .where(jobs.c.state.in_([state for state in STATES if state != DONE]))
         .group_by(jobs.c.state, jobs.c.queue)
     )
-    for state, queue, count in connection.execute(counts):
-        row(queue)[state] = count
-    gain = results.c.psnr - results.c.psnr_input
-    done = sa.select(results.c.noise, sa.func.count(), sa.func.count(gain), sa.func.avg(gain))
-    done = done.where(results.c.job_id.not_in(sa.select(jobs.c.id).where(undone))).group_by(
-        results.c.noise
-    )
-    for noise, count, scored, mean in connection.execute(done):
-        row(noise).update(done=count, scored=scored, mean_psnr_gain=mean)
-    return dict(sorted(found.items()))
+    counts = {(state, queue): count for state, queue, count in undone}
+    found = {}
+    for noise in sorted({queue for _, queue in counts} | {row.noise for row in tallied}):
+        own = [row for row in tallied if row.noise == noise]
+        found[noise] = {state: counts.get((state, noise), 0) for state in STATES}
+        found[noise] |= {DONE: sum(row.done for row in own), **_gains(own)}
+    return found
+
+
+def _gains(tallied: Sequence[sa.Row[Any]]) -> Record:
+    """Measured and estimated gains are never averaged together."""
+
+    def mean(kind: str) -> float | None:
+        own = [row for row in tallied if row.psnr_kind == kind]
+        return sum(row.gain for row in own) / sum(row.done for row in own) if own else None
+
+    return {
+        "scored": sum(row.done for row in tallied if row.psnr_kind == "measured"),
+        "mean_psnr_gain": mean("measured"),
+        "mean_estimated_gain": mean("estimated"),
+    }
 
 
 def _first_queued() -> sa.ScalarSelect[Any]:
@@ -88,11 +103,13 @@ def _jobs_per_minute(connection: sa.Connection, now: float) -> float | None:
     return 60 * count / max(1e-3, last - max(first, now - _RECENT_SECONDS)) if count else None
 
 
-def _troubled(home: Home, connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Record]:
-    rows = connection.execute(
-        sa.select(jobs).where(which).order_by(jobs.c.id.desc()).limit(_LISTED)
-    )
-    return [{"id": row.id, "input": home.describe(row.place), "error": row.error} for row in rows]
+def _troubled(home: Home, connection: sa.Connection, state: str) -> list[Record]:
+    query = sa.select(jobs).where(jobs.c.state == state, has_error)
+    rows = connection.execute(query.order_by(jobs.c.id.desc()).limit(_LISTED))
+    return [
+        {"id": row.id, "input": home.describe(row.place), "error": row.error, "remedy": row.remedy}
+        for row in rows
+    ]
 
 
 def _part(row: sa.Row[Any]) -> Record:
@@ -105,18 +122,37 @@ def _part(row: sa.Row[Any]) -> Record:
     }
 
 
-def _problems(alive: Any, noises: dict[str, Record]) -> list[str]:
+def _schedules(home: Home, connection: sa.Connection) -> list[Record]:
+    """As a scheduler last saw them: one that is new in the settings appears when that starts."""
+    query = sa.select(schedules).where(schedules.c.name.in_(home.settings.schedules))
+    return [
+        {
+            "name": row.name,
+            "next_at": timestamp(row.next_at),
+            "last_run_at": timestamp(row.started_at),
+            "last_run_queued": row.queued,
+            "problem": row.problem,
+        }
+        for row in connection.execute(query.order_by(schedules.c.name))
+    ]
+
+
+def _unserved(alive: Any, noises: dict[str, Record]) -> list[str]:
+    served = {queue for row in alive for queue in row.queues or ()}
+    return [queue for queue, counts in noises.items() if counts[QUEUED] and queue not in served]
+
+
+def _problems(alive: Any, unserved: list[str], timetable: list[Record]) -> list[str]:
     if not alive:
         return ["the daemon is not running; start it with `dctl up`"]
     kinds = {row.kind for row in alive}
-    problems = [
-        f"no {kind} is running" for kind in ("watcher", "scheduler", "worker") if kind not in kinds
+    return [
+        *(
+            f"no {kind} is running"
+            for kind in ("watcher", "scheduler", "worker")
+            if kind not in kinds
+        ),
+        *(f"no worker serves the queue {queue}" for queue in unserved if "worker" in kinds),
+        *(f"{row.kind}: {row.problem}" for row in alive if row.problem),
+        *(f"schedule {each['name']}: {each['problem']}" for each in timetable if each["problem"]),
     ]
-    served = {queue for row in alive for queue in row.queues or ()}
-    stuck = [
-        noise
-        for noise, counts in noises.items()
-        if counts[QUEUED] and served and noise not in served
-    ]
-    problems += [f"no worker serves the queue {noise}" for noise in stuck]
-    return problems + [f"{row.kind}: {row.problem}" for row in alive if row.problem]

@@ -47,6 +47,10 @@ jobs = Table(
     Column("folder", Text, nullable=False),  # the noise type that it was dropped as
     Column("queue", Text, nullable=False),
     Column("state", Text, nullable=False),
+    Column("priority", Integer, nullable=False, server_default="0"),  # LIVE or REPROCESSING
+    Column("inbox", Text),  # reprocessing: the inbox whose handling applies
+    Column("target", PlaceText),  # reprocessing: the result to replace, or the name for a first one
+    Column("schedule", Text),  # reprocessing: the schedule that queued it
     Column("size", BigInteger, nullable=False),
     Column("modified_ns", BigInteger, nullable=False),
     Column("changed_ns", BigInteger, nullable=False),
@@ -58,14 +62,19 @@ jobs = Table(
     Column("lease_until", Double),
     Column("finished_at", Double, index=True),
     Column("error", AnyText),
-    Column("original", PlaceText),  # where the dropped file is kept, once finished
+    Column("refusal", AnyText),  # why its file is on its way to `failed`
+    Column("remedy", AnyText),
+    Column("original", PlaceText, index=True),  # where the dropped file is kept, or is about to be
+    Column("reference", PlaceText),  # likewise
+    Column("mask", PlaceText),  # likewise
     Column("in_place", Boolean, nullable=False),  # finished, and its file is still in the inbox
     Column("recheck_at", Double, index=True),
     sa.CheckConstraint(f"state IN {STATES}", name="known_state"),
     sa.CheckConstraint(
         f"(state = '{RUNNING}') = (lease_until IS NOT NULL)", name="leased_while_running"
     ),
-    sa.Index("ix_jobs_state_queue", "state", "queue", "id"),
+    sa.Index("ix_jobs_state_queue", "state", "queue", "priority", "id"),
+    sqlite_autoincrement=True,  # a spent budget deletes jobs, and logs have named their ids
 )
 is_open = jobs.c.state.in_((QUEUED, RUNNING))
 sa.Index(
@@ -74,6 +83,10 @@ sa.Index(
     unique=True,
     sqlite_where=is_open,
     postgresql_where=is_open,
+)
+has_error = jobs.c.error.is_not(None)
+sa.Index(
+    "ix_jobs_troubled", jobs.c.state, jobs.c.id, sqlite_where=has_error, postgresql_where=has_error
 )
 
 attempts = Table(
@@ -93,7 +106,10 @@ results = Table(
     Column("job_id", sa.ForeignKey(jobs.c.id), primary_key=True),
     Column("partial", PlaceText, nullable=False),
     Column("output", PlaceText, nullable=False, index=True),
-    Column("archive", PlaceText, index=True),
+    Column("archive", PlaceText),
+    Column("recipe", Text),  # the settings that it was made under
+    Column("superseded_at", Double),  # when it left `output`, or lost to the result that was there
+    Column("superseded", PlaceText, index=True),  # where it went, until it is deleted
     Column("noise", Text, nullable=False),
     Column("engine", Text, nullable=False),
     Column("model", Text),
@@ -109,6 +125,29 @@ results = Table(
     Column("input_sha256", Text, nullable=False),
     Column("output_sha256", Text, nullable=False),
     Column("details", JSON, nullable=False),
+)
+
+# Totals of the done jobs, so that `dctl status` need not read a long history.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("noise", Text, primary_key=True),
+    Column("psnr_kind", Text, primary_key=True),  # empty for results with no gain to count
+    Column("done", BigInteger, nullable=False),
+    Column("gain", Double, nullable=False),  # dB, summed
+)
+
+# Each schedule of the settings, with its latest run.
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("ticked_at", Double, nullable=False),  # when it last came due, or was first seen
+    Column("next_at", Double),
+    Column("started_at", Double),
+    Column("scan_lease", Double),  # set until the run has looked through its folder
+    Column("queued", Integer, nullable=False),
+    Column("problem", AnyText),
 )
 
 # Which image each name in an outbox or the archive belongs to, also after a user collects it.

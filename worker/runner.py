@@ -63,7 +63,7 @@ class Runner:
         if job.crashes >= MOST_CRASHES:
             self._give_up(job, route)
             return
-        reference = find_reference(self._home.locate(route.reference))
+        reference = find_reference(self._home.locate(route.companions["reference"]))
         filing = self._ledger.filing(job) if job.attempt > 1 else None
         filing = filing or self._produce(job, route, reference)
         if filing is None:

@@ -63,7 +63,11 @@ def test_an_inbox_inherits_what_it_does_not_set(make_home):
 def test_a_place_decides_its_route(make_home, place, noise, output, reference):
     home = make_home("[inboxes.lab]\npath = 'lab'\nnoise = 'poisson'\noutput = 'clean'")
     route = home.route(Place(place))
-    assert (route.noise, str(route.output), str(route.reference)) == (noise, output, reference)
+    assert (route.noise, str(route.output), str(route.companions["reference"])) == (
+        noise,
+        output,
+        reference,
+    )
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,10 @@ def upgrade() -> None:
         sa.Column("folder", sa.Text(), nullable=False),
         sa.Column("queue", sa.Text(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("priority", sa.Integer(), nullable=False, server_default="0"),
+        sa.Column("inbox", sa.Text(), nullable=True),
+        sa.Column("target", sa.Text(), nullable=True),
+        sa.Column("schedule", sa.Text(), nullable=True),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("modified_ns", sa.BigInteger(), nullable=False),
         sa.Column("changed_ns", sa.BigInteger(), nullable=False),
@@ -26,7 +30,11 @@ def upgrade() -> None:
         sa.Column("lease_until", sa.Double(), nullable=True),
         sa.Column("finished_at", sa.Double(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("refusal", sa.Text(), nullable=True),
+        sa.Column("remedy", sa.Text(), nullable=True),
         sa.Column("original", sa.Text(), nullable=True),
+        sa.Column("reference", sa.Text(), nullable=True),
+        sa.Column("mask", sa.Text(), nullable=True),
         sa.Column("in_place", sa.Boolean(), nullable=False),
         sa.Column("recheck_at", sa.Double(), nullable=True),
         sa.CheckConstraint(
@@ -36,11 +44,20 @@ def upgrade() -> None:
             "state IN ('queued', 'running', 'done', 'failed', 'cancelled')", name="known_state"
         ),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_jobs_finished_at"), "jobs", ["finished_at"], unique=False)
     op.create_index(op.f("ix_jobs_place"), "jobs", ["place"], unique=False)
     op.create_index(op.f("ix_jobs_recheck_at"), "jobs", ["recheck_at"], unique=False)
-    op.create_index("ix_jobs_state_queue", "jobs", ["state", "queue", "id"], unique=False)
+    op.create_index("ix_jobs_state_queue", "jobs", ["state", "queue", "priority", "id"])
+    op.create_index(op.f("ix_jobs_original"), "jobs", ["original"], unique=False)
+    op.create_index(
+        "ix_jobs_troubled",
+        "jobs",
+        ["state", "id"],
+        sqlite_where=sa.text("error IS NOT NULL"),
+        postgresql_where=sa.text("error IS NOT NULL"),
+    )
     op.create_index(
         "one_open_job_per_place",
         "jobs",
@@ -69,6 +86,23 @@ def upgrade() -> None:
         "roots", sa.Column("name", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("name")
     )
     op.create_table(
+        "tallies",
+        sa.Column("noise", sa.Text(), primary_key=True),
+        sa.Column("psnr_kind", sa.Text(), primary_key=True),
+        sa.Column("done", sa.BigInteger(), nullable=False),
+        sa.Column("gain", sa.Double(), nullable=False),
+    )
+    op.create_table(
+        "schedules",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("ticked_at", sa.Double(), nullable=False),
+        sa.Column("next_at", sa.Double(), nullable=True),
+        sa.Column("started_at", sa.Double(), nullable=True),
+        sa.Column("scan_lease", sa.Double(), nullable=True),
+        sa.Column("queued", sa.Integer(), nullable=False),
+        sa.Column("problem", sa.Text(), nullable=True),
+    )
+    op.create_table(
         "attempts",
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
@@ -88,6 +122,9 @@ def upgrade() -> None:
         sa.Column("partial", sa.Text(), nullable=False),
         sa.Column("output", sa.Text(), nullable=False),
         sa.Column("archive", sa.Text(), nullable=True),
+        sa.Column("recipe", sa.Text(), nullable=True),
+        sa.Column("superseded_at", sa.Double(), nullable=True),
+        sa.Column("superseded", sa.Text(), nullable=True),
         sa.Column("noise", sa.Text(), nullable=False),
         sa.Column("engine", sa.Text(), nullable=False),
         sa.Column("model", sa.Text(), nullable=True),
@@ -109,5 +146,5 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("job_id"),
     )
-    op.create_index(op.f("ix_results_archive"), "results", ["archive"], unique=False)
+    op.create_index(op.f("ix_results_superseded"), "results", ["superseded"], unique=False)
     op.create_index(op.f("ix_results_output"), "results", ["output"], unique=False)
