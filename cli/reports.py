@@ -1,29 +1,19 @@
 """The commands that read the database."""
 
-import re
+import sys
 import time
 from contextlib import suppress
-from datetime import datetime, timedelta
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
 import click
 
-from ..config.treatment import NOISES, NONE
-from ..db.records import STATES
+from ..config.logs import printable
+from ..db.selection import Selection
 from . import options
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _TABLE_ROWS = 50
-
-
-def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
-    try:
-        if text and (age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower())):
-            return datetime.now() - timedelta(**{_UNITS[age[2]]: float(age[1])})
-        return datetime.fromisoformat(text.strip()) if text else None
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            "give an age such as 30m, 2h or 7d, or a date such as 2027-01-31"
-        ) from None
 
 
 @click.command()
@@ -59,43 +49,34 @@ def status(watch: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.option(
-    "--state", "states", type=click.Choice(STATES), multiple=True, help="May be repeated."
-)
-@click.option("--noise", type=click.Choice((*NOISES, NONE)), help="Dropped or treated as this.")
-@click.option(
-    "--since", callback=_moment, help="An age (2h, 7d) or a local date and time (2027-01-31T09:00)."
-)
-@click.option(
-    "--limit",
-    type=click.IntRange(0, 2**31 - 1),
-    help=f"At most this many.  [default: {_TABLE_ROWS}; all with --json]",
-)
+@options.selection
 @options.as_json
-def jobs(
-    states: tuple[str, ...],
-    noise: str | None,
-    since: datetime | None,
-    limit: int | None,
-    as_json: bool,
-) -> None:
-    """List jobs, newest first.
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, safe to open in a spreadsheet.")
+def jobs(selection: Selection, as_json: bool, as_csv: bool) -> None:
+    """List jobs, newest first: 50 in the table, or all as JSON or CSV.
 
-    Example: dctl jobs --state failed --since 2d
+    Example: dctl jobs --state failed --since 2d --csv > failed.csv
     """
     from ..db.database import Database
-    from ..db.history import list_jobs
+    from ..db.history import stream_jobs
+    from .spreadsheet import write_csv
     from .views import job_lines
 
+    if as_json and as_csv:
+        raise click.UsageError("give --json or --csv, not both")
+    capped = selection.limit is None and not (as_json or as_csv)
     home = options.load_home()
-    most = _TABLE_ROWS if limit is None and not as_json else limit
-    records = list_jobs(home, Database(home), states=states, noise=noise, since=since, limit=most)
+    wanted = replace(selection, limit=_TABLE_ROWS + 1) if capped else selection
+    records = stream_jobs(home, Database(home), wanted)
     if as_json:
-        options.print_json(records)
-        return
-    click.echo("\n".join(job_lines(records, str(home.path))))
-    if limit is None and len(records) == _TABLE_ROWS:
-        click.echo(f"These are the newest {_TABLE_ROWS}; --limit shows more.", err=True)
+        options.print_json_array(records)
+    elif as_csv:
+        write_csv(records, sys.stdout.buffer)
+    else:
+        shown = list(islice(records, _TABLE_ROWS if capped else None))
+        click.echo("\n".join(job_lines(shown, str(home.path))))
+        if next(records, None):
+            click.echo(f"These are the newest {_TABLE_ROWS}; --limit shows more.", err=True)
 
 
 @click.command()
@@ -118,4 +99,37 @@ def show(id_or_path: str, as_json: bool) -> None:
         click.echo("\n".join(detail_lines(record)))
 
 
-COMMANDS = (status, jobs, show)
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="The HTML file to write.",
+)
+@options.selection
+@click.option(
+    "--pictures",
+    type=click.IntRange(0, 200),
+    default=8,
+    help="How many results to show before and after. Each adds up to 0.5 MB.",
+)
+@options.as_json
+def report(output: Path, selection: Selection, pictures: int, as_json: bool) -> None:
+    """Write one web page with pictures, plots and failures.
+
+    Example: dctl report -o week.html --since 7d
+    """
+    from .progress import progress_bar
+    from .report.page import write_report
+
+    with progress_bar("Reporting", pictures) as advance:
+        written = write_report(options.load_home(), selection, pictures, output, advance)
+    if as_json:
+        options.print_json(written)
+    else:
+        facts = f"{written['jobs']:,} jobs, {written['pictures']} shown before and after"
+        click.echo(printable(f"Wrote {written['output']}: {facts}."))
+
+
+COMMANDS = (status, jobs, show, report)

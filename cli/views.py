@@ -51,7 +51,7 @@ def status_lines(summary: Record) -> Iterator[str]:
     for label, key in (("Waiting", "waiting"), ("Failed", "failures")):
         for job in summary[key]:
             yield from _wrapped(
-                label, f"{job['id']} {_short(job['input'], summary['home'])}: {job['error']}"
+                label, f"{job['id']} {short_path(job['input'], summary['home'])}: {job['error']}"
             )
 
 
@@ -61,9 +61,9 @@ def job_lines(records: Sequence[Record], home: str) -> Iterator[str]:
             r["id"],
             r["state"],
             r["noise"],
-            _psnr(r),
+            psnr_change(r),
             _number(r["seconds"]),
-            _short(r["input"], home) + (f": {r['error']}" if r["error"] else ""),
+            short_path(r["input"], home) + (f": {r['error']}" if r["error"] else ""),
         ]
         for r in records
     ]
@@ -99,7 +99,7 @@ def result_line(record: Record) -> str:
     facts = (
         record["noise"],
         level,
-        _psnr(record),
+        psnr_change(record),
         f"{record['seconds']:.2f} s",
         record["details"]["warning"],
     )
@@ -125,11 +125,11 @@ def _wrapped(label: str, text: str) -> list[str]:
     )
 
 
-def _psnr(record: Record) -> str | None:
+def psnr_change(record: Record) -> str | None:
     if record["psnr_kind"] is None:
         return None
     before, after = (_number(record[key]) or "exact" for key in ("psnr_input", "psnr"))
-    return f"{before} -> {after} dB"
+    return f"{before} -> {after} dB {record['psnr_kind']}"
 
 
 def _gain(value: float | None) -> str | None:
@@ -140,5 +140,5 @@ def _number(value: float | None) -> str | None:
     return None if value is None else f"{value:.2f}"
 
 
-def _short(path: str, home: str) -> str:
+def short_path(path: str, home: str) -> str:
     return path.removeprefix(home + "/")

@@ -1,6 +1,7 @@
 """Jobs and their results as the records that `dctl jobs` and `dctl show` print."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import fields
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,14 +13,28 @@ from ..config.errors import UsageError
 from ..config.home import Home
 from .database import Database
 from .records import DONE, Outcome
-from .tables import attempts, jobs, results
+from .selection import Selection
+from .tables import AnyText, attempts, jobs, results
 
 Record = dict[str, Any]
 
-_OUTCOME = [field.name for field in fields(Outcome)]
-_JOINED = sa.select(jobs, results.c.output, *(results.c[name] for name in _OUTCOME)).outerjoin(
-    results
-)
+TREATED = sa.func.coalesce(results.c.noise, jobs.c.queue)
+
+_BATCH = 2000
+# Places are read as text: making paths of them would take most of the time of a long listing.
+_RECORDS = sa.select(
+    jobs.c.id,
+    sa.type_coerce(jobs.c.place, AnyText).label("input"),
+    sa.type_coerce(sa.case((jobs.c.state == DONE, results.c.output)), AnyText).label("output"),
+    sa.type_coerce(jobs.c.original, AnyText).label("original"),
+    jobs.c.state,
+    jobs.c.error,
+    jobs.c.folder,
+    jobs.c.created_at,
+    jobs.c.finished_at,
+    TREATED.label("noise"),
+    *(results.c[field.name] for field in fields(Outcome) if field.name != "noise"),
+).select_from(jobs.outerjoin(results))
 
 
 def timestamp(seconds: float | None) -> str | None:
@@ -30,27 +45,49 @@ def timestamp(seconds: float | None) -> str | None:
     )
 
 
-def list_jobs(
-    home: Home,
-    database: Database,
-    *,
-    states: Sequence[str] = (),
-    noise: str | None = None,
-    since: datetime | None = None,
-    limit: int | None = None,
+def matching(selection: Selection) -> sa.ColumnElement[bool]:
+    """All of `selection` but its limit, for a query that joins jobs and results."""
+    conditions = []
+    if selection.states:
+        conditions.append(jobs.c.state.in_(selection.states))
+    if selection.noise:
+        conditions.append((jobs.c.folder == selection.noise) | (selection.noise == TREATED))
+    if selection.since:
+        conditions.append(jobs.c.created_at >= selection.since.timestamp())
+    return sa.and_(sa.true(), *conditions)
+
+
+def selected_ids(selection: Selection) -> sa.Select[Any]:
+    query = sa.select(jobs.c.id).outerjoin(results).where(matching(selection))
+    return query.order_by(jobs.c.id.desc()).limit(selection.limit)
+
+
+def list_jobs(home: Home, database: Database, **filters: Any) -> list[Record]:
+    """`filters` are the fields of a `Selection`."""
+    return list(stream_jobs(home, database, Selection(**filters)))
+
+
+def stream_jobs(home: Home, database: Database, selection: Selection) -> Iterator[Record]:
+    """Newest first, a batch at a time: memory stays flat and a slow reader holds no transaction."""
+    wanted = which = matching(selection)
+    left = math.inf if selection.limit is None else selection.limit
+    while left:
+        size = int(min(left, _BATCH))
+        with database.reading() as connection:
+            batch = newest(home, connection, which, size)
+        yield from batch
+        if len(batch) < size:
+            return
+        left, which = left - size, wanted & (jobs.c.id < batch[-1]["id"])
+
+
+def newest(
+    home: Home, connection: sa.Connection, which: sa.ColumnElement[bool], limit: int
 ) -> list[Record]:
-    """Newest first. `noise` matches the folder that a file was dropped in, or what was treated."""
-    query = _JOINED.order_by(jobs.c.id.desc()).limit(limit)
-    if states:
-        query = query.where(jobs.c.state.in_(states))
-    if noise:
-        query = query.where(
-            (jobs.c.folder == noise) | (sa.func.coalesce(results.c.noise, jobs.c.queue) == noise)
-        )
-    if since:
-        query = query.where(jobs.c.created_at >= since.timestamp())
-    with database.reading() as connection:
-        return [_record(home, row) for row in connection.execute(query)]
+    rows = connection.execute(_RECORDS.where(which).order_by(jobs.c.id.desc()).limit(limit))
+    roots = {name: str(path) for name, path in home.roots.items()}
+    keys = list(rows.keys())
+    return [_record(roots, dict(zip(keys, row, strict=True))) for row in rows]
 
 
 def show_job(home: Home, database: Database, id_or_path: str) -> Record:
@@ -68,29 +105,22 @@ def show_job(home: Home, database: Database, id_or_path: str) -> Record:
             *(column.in_(places) for column in (jobs.c.place, jobs.c.original, results.c.output))
         )
     with database.reading() as connection:
-        row = connection.execute(_JOINED.where(wanted).order_by(jobs.c.id.desc()).limit(1)).first()
-        if row is None:
+        found = newest(home, connection, wanted, 1)
+        if not found:
             raise UsageError(f"no job has the id or path {id_or_path}; `dctl jobs` lists them")
-        tried = connection.execute(
-            sa.select(attempts).where(attempts.c.job_id == row.id).order_by(attempts.c.number)
-        )
-        return {**_record(home, row), "attempts": [_attempt(each) for each in tried]}
+        tried = sa.select(attempts).where(attempts.c.job_id == found[0]["id"])
+        rows = connection.execute(tried.order_by(attempts.c.number))
+        return {**found[0], "attempts": [_attempt(row) for row in rows]}
 
 
-def _record(home: Home, row: sa.Row[Any]) -> Record:
-    return {
-        "id": row.id,
-        "input": home.describe(row.place),
-        "output": home.describe(row.output) if row.state == DONE else None,
-        "original": home.describe(row.original) if row.original else None,
-        "state": row.state,
-        "error": row.error,
-        "folder": row.folder,
-        "created_at": timestamp(row.created_at),
-        "finished_at": timestamp(row.finished_at),
-        **{name: getattr(row, name) for name in _OUTCOME},
-        "noise": row.noise or row.queue,
-    }
+def _record(roots: dict[str, str], row: Record) -> Record:
+    for key in ("input", "output", "original"):
+        if row[key]:
+            root, _, rest = row[key].partition("/")
+            row[key] = f"{roots.get(root, root)}/{rest}"
+    for key in ("created_at", "finished_at"):
+        row[key] = timestamp(row[key])
+    return row
 
 
 def _attempt(row: sa.Row[Any]) -> Record:

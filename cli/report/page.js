@@ -1,0 +1,5 @@
+for (const slider of document.querySelectorAll(".compare input")) {
+  slider.addEventListener("input", () => {
+    slider.parentElement.style.setProperty("--split", `${slider.value}%`);
+  });
+}

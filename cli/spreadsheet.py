@@ -1,0 +1,50 @@
+"""Job records as CSV that a spreadsheet opens without running any of it."""
+
+import codecs
+import csv
+import re
+from collections.abc import Iterable
+from typing import IO, Any
+
+from ..config.logs import printable
+
+COLUMNS = (
+    "id",
+    "state",
+    "noise",
+    "input",
+    "output",
+    "original",
+    "created_at",
+    "finished_at",
+    "seconds",
+    "megapixels",
+    "sigma",
+    "psnr_input",
+    "psnr",
+    "psnr_kind",
+    "peak",
+    "engine",
+    "model",
+    "device",
+    "error",
+    "input_sha256",
+    "output_sha256",
+)
+_USERS_TEXT = ("input", "output", "original", "model", "error")
+# Where the list separator is a semicolon, as in much of Europe, a cell also starts after one.
+_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@])""")
+
+
+def write_csv(records: Iterable[dict[str, Any]], file: IO[bytes]) -> None:
+    """UTF-8 with a byte order mark, without which Excel garbles names that are not ASCII."""
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
+    writer.writerow(COLUMNS)
+    for record in records:
+        cells = {**record, **{key: _inert(record[key]) for key in _USERS_TEXT if record[key]}}
+        writer.writerow([cells[column] for column in COLUMNS])
+    file.flush()
+
+
+def _inert(text: str) -> str:
+    return _FORMULA.sub(r"\1'", printable(text))
