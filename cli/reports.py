@@ -1,8 +1,6 @@
 """The commands that read the database."""
 
 import sys
-import time
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -22,30 +20,37 @@ _TABLE_ROWS = 50
     is_flag=True,
     help="Keep it up to date until Ctrl-C. With --json, print a line each time.",
 )
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Print only the verdict and problems, and exit with 1 if there are any.",
+)
 @options.as_json
-def status(watch: bool, as_json: bool) -> None:
-    """Show what is running, how far along the work is, and what needs attention.
+def status(watch: bool, check: bool, as_json: bool) -> None:
+    """Show whether it works, how far along, and what needs you.
 
     Example: dctl status --watch
     """
     from ..db.database import Database
     from ..db.summary import summarise
-    from .views import status_lines
+    from .status_view import status_lines, verdict
 
+    if watch and check:
+        raise click.UsageError("give --watch or --check, not both")
     home = options.load_home()
-    database = Database(home)
-    with suppress(KeyboardInterrupt):
-        while True:
-            summary = summarise(home, database)
-            if as_json:
-                options.print_json(summary, one_line=watch)
-            else:
-                if watch:
-                    click.clear()
-                click.echo("\n".join(status_lines(summary)))
-            if not watch:
-                return
-            time.sleep(1)
+    if watch:
+        from .watching import watch_status
+
+        watch_status(home, as_json)
+        return
+    summary = summarise(home, Database(home))
+    if as_json:
+        options.print_json(summary)
+    elif check:
+        click.echo(printable("; ".join([verdict(summary), *summary["problems"]])))
+    else:
+        click.echo("\n".join(status_lines(summary)))
+    sys.exit(check and bool(summary["problems"]))
 
 
 @click.command()
@@ -53,7 +58,7 @@ def status(watch: bool, as_json: bool) -> None:
 @options.as_json
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, safe to open in a spreadsheet.")
 def jobs(selection: Selection, as_json: bool, as_csv: bool) -> None:
-    """List jobs, newest first: 50 in the table, or all as JSON or CSV.
+    """List jobs, newest first. The table has 50; JSON and CSV have all.
 
     Example: dctl jobs --state failed --since 2d --csv > failed.csv
     """
@@ -83,7 +88,7 @@ def jobs(selection: Selection, as_json: bool, as_csv: bool) -> None:
 @click.argument("id_or_path")
 @options.as_json
 def show(id_or_path: str, as_json: bool) -> None:
-    """Show one job, by its id or the path of its input, result or original.
+    """Show one job. Give its id, or the path of its input, result or original.
 
     Example: dctl show outbox/awg/scan.png
     """

@@ -28,10 +28,12 @@ COLUMNS = (
     "model",
     "device",
     "error",
+    "remedy",
+    "superseded_at",
     "input_sha256",
     "output_sha256",
 )
-_USERS_TEXT = ("input", "output", "original", "model", "error")
+_USERS_TEXT = ("input", "output", "original", "model", "error", "remedy")
 # Where the list separator is a semicolon, as in much of Europe, a cell also starts after one.
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@])""")
 

@@ -1,37 +1,49 @@
 """Jobs and their results as the records that `dctl jobs` and `dctl show` print."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from ..config.errors import UsageError
-from ..config.home import Home
+from ..config.home import Home, Place
+from ..config.treatment import BPFA
 from .database import Database
-from .records import DONE, Outcome
+from .records import DONE, REPROCESSING, Outcome
 from .selection import Selection
 from .tables import AnyText, attempts, jobs, results
 
 Record = dict[str, Any]
 
-TREATED = sa.func.coalesce(results.c.noise, jobs.c.queue)
+# Until there is a result, the queue says what was detected. BPFA's queue takes any noise type.
+TREATED = sa.func.coalesce(results.c.noise, sa.func.nullif(jobs.c.queue, BPFA), jobs.c.folder)
 
 _BATCH = 2000
-# Places are read as text: making paths of them would take most of the time of a long listing.
+_PLACES = {
+    "input": jobs.c.place,
+    "output": sa.case((jobs.c.state == DONE, results.c.output)),
+    "original": jobs.c.original,
+    "reference": jobs.c.reference,
+    "mask": jobs.c.mask,
+    "superseded": results.c.superseded,
+}
+_TIMES = (jobs.c.created_at, jobs.c.finished_at, results.c.superseded_at)
 _RECORDS = sa.select(
     jobs.c.id,
-    sa.type_coerce(jobs.c.place, AnyText).label("input"),
-    sa.type_coerce(sa.case((jobs.c.state == DONE, results.c.output)), AnyText).label("output"),
-    sa.type_coerce(jobs.c.original, AnyText).label("original"),
+    # As text: making paths of them would take most of the time of a long listing.
+    *(sa.type_coerce(column, AnyText).label(key) for key, column in _PLACES.items()),
     jobs.c.state,
     jobs.c.error,
+    jobs.c.remedy,
     jobs.c.folder,
-    jobs.c.created_at,
-    jobs.c.finished_at,
+    (jobs.c.priority == REPROCESSING).label("reprocessing"),
+    jobs.c.schedule,
+    *_TIMES,
     TREATED.label("noise"),
     *(results.c[field.name] for field in fields(Outcome) if field.name != "noise"),
 ).select_from(jobs.outerjoin(results))
@@ -85,9 +97,9 @@ def newest(
     home: Home, connection: sa.Connection, which: sa.ColumnElement[bool], limit: int
 ) -> list[Record]:
     rows = connection.execute(_RECORDS.where(which).order_by(jobs.c.id.desc()).limit(limit))
-    roots = {name: str(path) for name, path in home.roots.items()}
+    folder_of = cache(lambda root: home.describe(Place(root)).rstrip("/"))
     keys = list(rows.keys())
-    return [_record(roots, dict(zip(keys, row, strict=True))) for row in rows]
+    return [_record(folder_of, dict(zip(keys, row, strict=True))) for row in rows]
 
 
 def show_job(home: Home, database: Database, id_or_path: str) -> Record:
@@ -113,13 +125,13 @@ def show_job(home: Home, database: Database, id_or_path: str) -> Record:
         return {**found[0], "attempts": [_attempt(row) for row in rows]}
 
 
-def _record(roots: dict[str, str], row: Record) -> Record:
-    for key in ("input", "output", "original"):
+def _record(folder_of: Callable[[str], str], row: Record) -> Record:
+    for key in _PLACES:
         if row[key]:
             root, _, rest = row[key].partition("/")
-            row[key] = f"{roots.get(root, root)}/{rest}"
-    for key in ("created_at", "finished_at"):
-        row[key] = timestamp(row[key])
+            row[key] = f"{folder_of(root)}/{rest}"
+    for column in _TIMES:
+        row[column.name] = timestamp(row[column.name])
     return row
 
 

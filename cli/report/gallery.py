@@ -52,7 +52,8 @@ def _varied(done: list[Record]) -> Iterator[Record]:
     """The newest of each noise type in turn. Images found clean come last: nothing changed."""
     by_noise: defaultdict[str, dict[str, Record]] = defaultdict(dict)
     for record in done:
-        by_noise[record["noise"]].setdefault(record["output"], record)
+        if not record["superseded_at"]:
+            by_noise[record["noise"]].setdefault(record["output"], record)
     clean = by_noise.pop(NONE, {})
     rounds = zip_longest(*(records.values() for records in by_noise.values()))
     return filter(None, chain(*rounds, clean.values()))

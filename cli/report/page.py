@@ -110,5 +110,5 @@ def _by_remedy(failed: list[Record]) -> dict[str | None, list[Record]]:
     """The remedy that mends the most comes first."""
     groups = defaultdict(list)
     for record in failed:
-        groups[record.get("remedy")].append(record)
+        groups[record["remedy"]].append(record)
     return dict(sorted(groups.items(), key=lambda item: -len(item[1])))
