@@ -36,13 +36,10 @@ def job_lines(records: Sequence[Record], home: str) -> Iterator[str]:
 
 def detail_lines(record: Record) -> Iterator[str]:
     fields = {**record, **(record["details"] or {})}
-    shown = {
-        key: value
+    rows = [
+        (key, _plain(value))
         for key, value in fields.items()
-        if key not in ("details", "attempts") and value not in (None, [])
-    }
-    rows: list[tuple[str, object]] = [
-        (key, _number(v) if isinstance(v, float) else v) for key, v in shown.items()
+        if key not in ("details", "attempts") and value is not False and value not in (None, [])
     ]
     for number, attempt in enumerate(record["attempts"], 1):
         rows.append(
@@ -90,6 +87,15 @@ def psnr_change(record: Record) -> str | None:
         return None
     before, after = (_number(record[key]) or "exact" for key in ("psnr_input", "psnr"))
     return f"{before} -> {after} dB {record['psnr_kind']}"
+
+
+def _plain(value: object) -> str:
+    """What JSON would nest, in words."""
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_plain(each)}" for key, each in value.items())
+    if isinstance(value, list):
+        return "; ".join(map(_plain, value))
+    return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else str(value)
 
 
 def _number(value: float | None) -> str | None:

@@ -59,10 +59,10 @@ class Digest:
 
 def digest_jobs(home: Home, database: Database, selection: Selection) -> Digest:
     with database.reading() as connection:
-        which = _within_limit(connection, selection)
+        which = _bounded(connection, selection)
         groups = _groups(connection, which)
         good = [group for group in groups if group.state == DONE]
-        done = which & (jobs.c.state == DONE)
+        done, failed = (which & matching(Selection(states=(state,))) for state in (DONE, FAILED))
 
         def sample(wanted: sa.ColumnElement[bool], among: list[Group], most: int) -> list[Record]:
             """What the groups know of where and how many saves most of a search."""
@@ -84,14 +84,17 @@ def digest_jobs(home: Home, database: Database, selection: Selection) -> Digest:
                 for kind in {group.psnr_kind for group in good if group.scored}
                 if kind
             },
-            newest(home, connection, which & (jobs.c.state == FAILED), _FAILURES),
+            sample(failed, [group for group in groups if group.state == FAILED], _FAILURES),
         )
 
 
-def _within_limit(connection: sa.Connection, selection: Selection) -> sa.ColumnElement[bool]:
+def _bounded(connection: sa.Connection, selection: Selection) -> sa.ColumnElement[bool]:
+    """From the first selected job on, so that a look at the last week skips the years before."""
     if selection.limit is None:
-        return matching(selection)
-    first = connection.scalar(sa.select(sa.func.min(selected_ids(selection).subquery().c.id)))
+        query = selected_ids(selection).order_by(None).order_by(jobs.c.id).limit(1)
+    else:
+        query = sa.select(sa.func.min(selected_ids(selection).subquery().c.id))
+    first = connection.scalar(query)
     return sa.false() if first is None else matching(selection) & (jobs.c.id >= first)
 
 

@@ -14,7 +14,7 @@ from ..config.errors import UsageError
 from ..config.home import Home, Place
 from ..config.treatment import BPFA
 from .database import Database
-from .records import DONE, REPROCESSING, Outcome
+from .records import DONE, REPROCESSING, STATES, Outcome
 from .selection import Selection
 from .tables import AnyText, attempts, jobs, results
 
@@ -61,7 +61,9 @@ def matching(selection: Selection) -> sa.ColumnElement[bool]:
     """All of `selection` but its limit, for a query that joins jobs and results."""
     conditions = []
     if selection.states:
-        conditions.append(jobs.c.state.in_(selection.states))
+        # With IN, SQLite takes the index on state and then sorts every match, for each batch.
+        others = [state for state in STATES if state not in selection.states]
+        conditions.append(jobs.c.state.not_in(others))
     if selection.noise:
         conditions.append((jobs.c.folder == selection.noise) | (selection.noise == TREATED))
     if selection.since:

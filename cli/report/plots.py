@@ -67,7 +67,7 @@ def pace_plot(pace: Pace) -> Bars:
     unit = next(name for name, seconds in _UNITS.items() if seconds <= pace.step)
     units = pace.step // _UNITS[unit]
     return Bars(
-        [((i + 0.5) / count, times[i]) for i in range(0, count, math.ceil(count / 4))],
+        [((i + 0.5) / count, times[i]) for i in range(0, count, math.ceil(count / 3))],
         axis.ticks(),
         unit if units == 1 else f"{units} {unit}s",
         [(axis.place(n), f"{time}: {n:,}") for time, n in zip(times, pace.counts, strict=True)],
