@@ -1,0 +1,49 @@
+"""What inpainting needs beside the model: whether there is noise too, and a fill for wide holes."""
+
+import numpy as np
+from scipy.ndimage import zoom
+
+from .records import Floats, Mask, Patches
+
+_QUIETEST = 0.25  # the share of patches that is judged
+_WHITE = 0.8  # of noise, neighbours differ as much as any two samples; of photographs, far less
+_FAINTEST = 1.5 / 255  # rounding and a good camera's grain are not worth changing samples for
+
+
+def is_noisy(patches: Patches, side: int, scale: float) -> bool:
+    """Whether the quietest patches hold white noise. `scale` turns values into 0-1 units."""
+    values = patches.values.reshape(-1, side, side)
+    observed, counts = patches.observed.reshape(values.shape), patches.counts.ravel()
+    usable = np.flatnonzero(counts > 2)
+    if not len(usable):
+        return False
+    variances = np.square(values[usable]).sum((1, 2)) / counts[usable]
+    varied = variances > (0.01 * _FAINTEST / scale) ** 2  # clipping hides noise
+    if varied.mean() < 0.5:
+        return False
+    quiet = varied & (variances <= np.quantile(variances[varied], _QUIETEST))
+    values, observed = values[usable[quiet]], observed[usable[quiet]]
+    pairs = np.stack(
+        [observed[:, 1:] & observed[:, :-1], (observed[..., 1:] & observed[..., :-1]).mT]
+    )
+    steps = np.stack([np.diff(values, axis=1), np.diff(values, axis=2).mT])[pairs]
+    if len(steps) < 32:
+        return False
+    finest = np.square(steps).mean() / 2
+    return bool(finest > max(_WHITE * variances[quiet].mean(), (_FAINTEST / scale) ** 2))
+
+
+def fill_holes(plane: Floats, known: Mask) -> Floats:
+    """A (height, width) plane whose unknown samples come from ever coarser copies of the rest."""
+    if known.all():
+        return plane
+    even = [(0, extent % 2) for extent in plane.shape]
+
+    def halved(values: Floats) -> Floats:
+        values = np.pad(values, even)
+        return values.reshape(len(values) // 2, 2, -1, 2).sum((1, 3))
+
+    counts = halved(known.astype(np.float32))
+    coarse = fill_holes(halved(np.where(known, plane, 0)) / counts.clip(1), counts > 0)
+    enlarged = zoom(coarse, 2, order=1, mode="nearest", grid_mode=True)
+    return np.where(known, plane, enlarged[: plane.shape[0], : plane.shape[1]])

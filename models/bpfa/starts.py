@@ -1,0 +1,47 @@
+"""Atoms to start from. All are (K, n) and of unit length."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy.ndimage import gaussian_filter
+
+from .records import Floats, Patches
+
+_CANDIDATES = 4096
+_CHROMA = 3  # how many times coarser the detail across channels usually is
+_BLUR = 0.7
+
+
+def cosines(side: int, channels: int = 1) -> Floats:
+    """The DCT over channels, rows and columns, coarsest first."""
+    across, along = _dct(channels), _dct(side)
+    atoms = np.einsum("ac,uy,vx->auvcyx", across, along, along).reshape(channels * side**2, -1)
+    fineness = np.multiply.outer(
+        [1] + [_CHROMA] * (channels - 1), np.hypot(*np.mgrid[:side, :side])
+    )
+    return atoms[np.argsort(fineness.ravel(), kind="stable")]
+
+
+def for_image(patches: Patches, side: int, count: int, rng: Generator) -> Floats:
+    """The coarsest cosines, then smoothed patches of the image itself."""
+    coarse = cosines(side, len(patches.edges) - 1)[: min(side**2, -(-count // 2))]
+    some = patches[:_CANDIDATES]
+    shape, widths = (len(some), -1, side, side), (0, 0, _BLUR, _BLUR)
+    trust = gaussian_filter(some.observed.reshape(shape).astype(np.float32), widths)
+    smooth = gaussian_filter(some.values.reshape(shape), widths) / (trust + 1e-3)
+    return np.concatenate(
+        [coarse, from_rows(smooth.reshape(len(some), -1), count - len(coarse), rng)]
+    )
+
+
+def from_rows(rows: Floats, count: int, rng: Generator) -> Floats:
+    """Some of `rows`, the longer the likelier, and draws from the prior if they are too few."""
+    lengths = np.linalg.norm(rows, axis=1)
+    order = np.argsort(-(lengths**2) / rng.exponential(size=len(rows)))
+    chosen = rows[order[: min(count, np.count_nonzero(lengths))]]
+    atoms = np.concatenate([chosen, rng.normal(size=(count - len(chosen), rows.shape[1]))])
+    return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
+
+
+def _dct(size: int) -> Floats:
+    waves = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
+    return waves / np.linalg.norm(waves, axis=1, keepdims=True)
