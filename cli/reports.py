@@ -127,13 +127,14 @@ def report(output: Path, selection: Selection, pictures: int, as_json: bool) -> 
     """
     from .progress import progress_bar
     from .report.page import write_report
+    from .views import counted
 
     with progress_bar("Reporting", pictures) as advance:
         written = write_report(options.load_home(), selection, pictures, output, advance)
     if as_json:
         options.print_json(written)
     else:
-        facts = f"{written['jobs']:,} jobs, {written['pictures']} shown before and after"
+        facts = f"{counted(written['jobs'], 'job')}, {written['pictures']} shown before and after"
         click.echo(printable(f"Wrote {written['output']}: {facts}."))
 
 

@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 
 from ..config.logs import printable
 from ..db.records import CANCELLED, FAILED, QUEUED, RUNNING, STATES
-from .views import Record, short_path, table
+from .views import Record, counted, short_path, table
 
 _WIDTH, _HEIGHT = 80, 23  # the last of 24 lines is the prompt's
 _MARGIN = 9
@@ -30,7 +30,7 @@ def status_lines(summary: Record) -> list[str]:
 
 def verdict(summary: Record) -> str:
     left = summary["jobs"][QUEUED] + summary["jobs"][RUNNING]
-    work = f"{_many(left, 'job')} to do" if left else "nothing to do"
+    work = f"{counted(left, 'job')} to do" if left else "nothing to do"
     if summary["reprocessing"]:
         work += f" ({summary['reprocessing']:,} reprocessing)"
     if not summary["parts"]:
@@ -58,7 +58,7 @@ def _head(summary: Record) -> Iterator[str]:
 def _parts(parts: list[Record]) -> Iterator[str]:
     alike = Counter((part["kind"], part["device"]) for part in parts)
     for (kind, device), count in alike.items():
-        yield (kind if count == 1 else _many(count, kind)) + (f" on {device}" if device else "")
+        yield (kind if count == 1 else counted(count, kind)) + (f" on {device}" if device else "")
 
 
 def _pace(summary: Record) -> Iterator[str]:
@@ -110,10 +110,6 @@ def _tail(path: str, room: int) -> str:
 
 def _gain(value: float | None) -> str | None:
     return None if value is None else f"{value:+.2f} dB"
-
-
-def _many(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _duration(seconds: float) -> str:

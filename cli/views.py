@@ -82,6 +82,10 @@ def finding_lines(record: Record) -> Iterator[str]:
         start = " " * len(start)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def psnr_change(record: Record) -> str | None:
     if record["psnr_kind"] is None:
         return None

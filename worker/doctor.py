@@ -13,16 +13,18 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from ..config.errors import DenoisedError, ModelError, UnavailableError, UsageError
-from ..config.home import Home
+from ..config.home import Home, Place
+from ..config.logs import without_passwords
 from ..config.model_files import models_in_use
 from ..config.settings import FILE_NAME, Settings
 from ..config.treatment import NOISES
+from ..db.catalogue import Catalogue
 from ..db.database import Database
-from ..db.ledger import Ledger
 from ..db.summary import summarise
 from .broker import make_app
-from .filing import MARKER
 from .metrics import check_metrics
+from .preflight import check_settings
+from .roots import Roots
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
 
@@ -55,12 +57,13 @@ def examine(path: Path | None) -> Iterator[tuple[str, Finding]]:
         try:
             findings = list(check(home))
         except (DenoisedError, OSError) as error:
-            findings = [Finding(PROBLEM, str(error), remedy)]
+            findings = [Finding(PROBLEM, without_passwords(error), remedy)]
         troubles = [finding for finding in findings if finding.level != OK]
         yield from ((name, finding) for finding in troubles or findings)
 
 
 def _settings(home: Home) -> Findings:
+    check_settings(home)
     path = home.path / FILE_NAME
     yield Finding(OK, str(path) if path.exists() else "the defaults; `dctl init` writes a file")
     if not path.exists() and (near := next(home.path.glob("*[.]toml*"), None)):
@@ -125,13 +128,14 @@ def _database(home: Home) -> Findings:
 
 def _markers(home: Home) -> Findings:
     with _open_database(home) as database:
-        marked = list(filter(Ledger(database).knows_root, home.roots)) if database else []
-    for root in marked:
-        marker = home.roots[root] / MARKER
-        deleted = marker.parent == home.path / root and not marker.parent.exists()  # is made again
-        if not (deleted or marker.exists()):
-            text = f"{marker} is missing, so that folder is taken for an unmounted share"
-            yield Finding(PROBLEM, text, "Mount the share, or create that file.")
+        if database is None:
+            return
+        roots = Roots(home, Catalogue(database))
+        for root in home.roots:
+            try:
+                roots.mounted(Place(root))
+            except UnavailableError as error:
+                yield Finding(PROBLEM, str(error), "Jobs wait until then; none is lost.")
 
 
 def _broker(home: Home) -> Findings:
@@ -147,7 +151,10 @@ def _models(home: Home) -> Findings:
     from ..models.model_file import load_model
 
     chosen = {inbox.handling.model for inbox in home.inboxes.values()}
-    paths = [*models_in_use(home.models).values(), *filter(None, chosen)]
+    paths = [
+        *models_in_use(home.models).values(),
+        *(path for path in chosen if path and path.exists()),
+    ]
     yield Finding(OK, f"all {len(paths)} load")
     for path in paths:
         try:

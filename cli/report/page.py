@@ -18,7 +18,7 @@ from ...db.digest import Group, digest_jobs
 from ...db.history import Record
 from ...db.records import DONE, STATES
 from ...db.selection import Selection
-from ..views import psnr_change, short_path
+from ..views import counted, psnr_change, short_path
 from .gallery import make_gallery
 from .plots import pace_plot, psnr_plot
 
@@ -89,6 +89,7 @@ def _template(home: Home) -> jinja2.Template:
     )
     environment.filters.update(
         short=partial(short_path, home=str(home.path)),
+        counted=counted,
         psnr=psnr_change,
         whole="{:,.0f}".format,
     )

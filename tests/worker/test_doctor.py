@@ -8,7 +8,7 @@ from helpers import encoded, picture, put, spoil
 from histories import invoke, run_files
 
 from denoised.worker import doctor
-from denoised.worker.filing import MARKER
+from denoised.worker.roots import MARKER
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +48,7 @@ def test_a_new_home_is_sound():
         ("denoised.toml", "strenght = 1", 1, "settings", "did you mean strength"),
         ("denoised.toml.txt", "strength = 1", 0, "settings", "Rename it"),
         ("denoised.toml", "[inboxes.a]\npath = 'gone'", 1, "folders", "gone does not exist"),
+        ("denoised.toml", "after_job = ['./gone']", 1, "settings", "not a program"),
         ("outbox", "a file", 1, "folders", "is not a folder"),
         ("inbox/salt_pepper/a.png", "", 0, "folders", "into salt-pepper"),
         ("denoised.toml", "device = 'cuda:99'", 1, "device", "not available"),
@@ -81,7 +82,7 @@ def test_an_unmounted_share_is_a_problem(home, ledger, denoiser):
     assert troubles() == (0, {})
     (home.roots["archive"] / MARKER).unlink()
     status, said = troubles()
-    assert status == 1 and "Mount the share" in said["folders"]
+    assert status == 1 and "mount the share" in said["folders"]
 
 
 def test_servers_are_reached_and_their_passwords_never_shown(
