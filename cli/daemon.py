@@ -2,14 +2,18 @@
 
 import os
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from ..config.errors import UsageError
 from ..config.logs import log_to_stderr
-from ..config.treatment import NOISES
+from ..config.treatment import NOISES, QUEUES
 from ..worker.signals import die_with_supervisor, stop_event
 from . import options
+
+if TYPE_CHECKING:
+    from ..config.home import Home
 
 
 @click.command()
@@ -24,10 +28,9 @@ def up(device: str | None) -> None:
 
     if device:
         os.environ["DENOISED_DEVICE"] = device
-    log_to_stderr("dctl")
-    home = options.load_home()
+    home = _start("dctl")
     dctl = [sys.executable, "-P", "-m", __package__ or "", "--home", str(home.path)]
-    run_daemon(home, {part: [*dctl, part] for part in ("worker", "watcher", "scheduler")}, stop)
+    run_daemon(home, dctl, stop)
 
 
 @click.command()
@@ -39,26 +42,26 @@ def watcher() -> None:
     die_with_supervisor()
     from ..watcher.watcher import run_watcher
 
-    log_to_stderr("watcher")
-    run_watcher(options.load_home(), stop_event())
+    run_watcher(_start("watcher"), stop_event())
 
 
 @click.command()
 def scheduler() -> None:
-    """Run only the scheduler, which feeds the queues.
+    """Run only the scheduler, which feeds the queues and runs the schedules.
 
     Example: dctl --home /mnt/share scheduler
     """
     die_with_supervisor()
     from ..worker.scheduler import run_scheduler
 
-    log_to_stderr("scheduler")
-    run_scheduler(options.load_home(), stop_event())
+    run_scheduler(_start("scheduler"), stop_event())
 
 
 @click.command()
 @click.option(
-    "--queues", default=",".join(NOISES), help="The noise types to take, with commas between."
+    "--queues",
+    default=",".join(NOISES),
+    help="The queues to take, with commas between: noise types, or bpfa.",
 )
 @options.device
 def worker(queues: str, device: str | None) -> None:
@@ -70,10 +73,16 @@ def worker(queues: str, device: str | None) -> None:
     from ..worker.tasks import run_worker
 
     names = [name.strip() for name in queues.split(",")]
-    if unknown := [name for name in names if name not in NOISES]:
-        raise UsageError(f"unknown queue {unknown[0]!r}; use {', '.join(NOISES)}")
-    home = options.load_home()
+    if unknown := [name for name in names if name not in QUEUES]:
+        raise UsageError(f"unknown queue {unknown[0]!r}; use {', '.join(QUEUES)}")
+    home = _start("worker")
     sys.exit(run_worker(home, names, device or home.settings.device))
+
+
+def _start(part: str) -> "Home":
+    home = options.load_home()
+    log_to_stderr(part, home.settings.log_format)
+    return home
 
 
 COMMANDS = (up, watcher, scheduler, worker)

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,12 +53,18 @@ def is_clutter(name: str) -> bool:
     return _CLUTTER.fullmatch(name) is not None
 
 
+def is_sidecar(name: str) -> bool:
+    return name.lower().endswith(SIDECAR_SUFFIXES)
+
+
 def is_work(name: str) -> bool:
-    return not is_clutter(name) and not name.lower().endswith(SIDECAR_SUFFIXES)
+    return not is_clutter(name) and not is_sidecar(name)
 
 
-def walk(folder: Path, unreadable: list[OSError]) -> Iterator[Path]:
-    """Every name below `folder` that may be an image, without following links to folders."""
+def walk(
+    folder: Path, unreadable: list[OSError], wanted: Callable[[str], bool] = is_work
+) -> Iterator[Path]:
+    """By default, every name below `folder` that may be an image. No link is followed."""
     for parent, folders, names in os.walk(folder, onerror=unreadable.append):
         folders[:] = sorted(name for name in folders if not is_clutter(name))
-        yield from (Path(parent, name) for name in sorted(names) if is_work(name))
+        yield from (Path(parent, name) for name in sorted(names) if wanted(name))

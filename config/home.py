@@ -8,9 +8,10 @@ import os
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from .errors import UnavailableError, UsageError
-from .settings import Handling, InboxSettings, load_settings
+from .settings import Handling, InboxHandling, InboxSettings, load_settings
 from .treatment import AUTO, BPFA, INPAINT, NOISES
 
 Place = PurePosixPath
@@ -22,7 +23,7 @@ COMPANIONS = REFERENCE, MASK = "reference", "mask"
 class Inbox:
     root: str
     path: Path
-    handling: Handling
+    handling: InboxHandling
     noise: str | None = None  # None: the first subfolder names it
     keep: bool = False
 
@@ -115,7 +116,7 @@ class Home:
 
     def _add_inbox(self, name: str, own: InboxSettings) -> None:
         root = f"inbox:{name}"
-        changes = own.model_dump(include=set(Handling.model_fields), exclude_unset=True)
+        changes = own.model_dump(include=set(InboxHandling.model_fields), exclude_unset=True)
         handling = self._handling(changes)
         try:
             handling.treatment(own.noise)
@@ -126,9 +127,10 @@ class Home:
         if own.output:
             self.roots[f"outbox:{name}"] = self.resolve(own.output)
 
-    def _handling(self, changes: dict[str, object]) -> Handling:
-        handling = self.settings.overridden(changes)
-        return handling.overridden({"model": handling.model and self.resolve(handling.model)})
+    def _handling(self, changes: dict[str, Any]) -> InboxHandling:
+        defaults = InboxHandling(**self.settings.model_dump(include=set(Handling.model_fields)))
+        model = changes.get("model") and self.resolve(changes["model"])
+        return defaults.overridden({**changes, "model": model})
 
     def _refuse_loops(self) -> None:
         """Anything written below an inbox would be taken as a new image, again and again."""

@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 import zoneinfo
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -23,7 +24,6 @@ from .output import Output
 from .treatment import AUTO, DEFAULT_ENGINE, Treatment
 
 FILE_NAME = "denoised.toml"
-_NOT_INHERITED = {"format": "quality", "engine": "model"}
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -72,11 +72,6 @@ class Handling(BaseModel):
         default=DEFAULT_ENGINE,
         description="pyramid, mlp, bm-mlp or bpfa. pyramid gives the most quality per second.",
     )
-    model: Path | None = Field(
-        default=None,
-        examples=["models/scanner.safetensors"],
-        description="A file from `dctl train`, used in place of the usual weights for its noise.",
-    )
     strength: float = Field(
         default=1.0, description="The share of the noise to remove, 0 to 1. Less keeps some grain."
     )
@@ -97,15 +92,16 @@ class Handling(BaseModel):
     )
 
     def treatment(self, noise: str) -> Treatment:
-        return Treatment(noise, self.engine, strength=self.strength, model=self.model)
+        return Treatment(noise, self.engine, strength=self.strength)
 
     def encoding(self) -> Output:
         return Output(self.format, self.quality, self.strip_metadata)
 
     def overridden(self, changes: dict[str, Any]) -> Self:
-        """A copy with `changes`. A new format inherits no quality, and a new engine no model."""
-        dropped = {tied: None for key, tied in _NOT_INHERITED.items() if key in changes}
-        return self.model_copy(update=dropped | changes)
+        """A copy with `changes`. A new format does not inherit the old one's quality."""
+        return self.model_copy(
+            update={"quality": None, **changes} if "format" in changes else changes
+        )
 
     @model_validator(mode="after")
     def _make_sense(self) -> Self:
@@ -114,7 +110,20 @@ class Handling(BaseModel):
         return self
 
 
-class InboxSettings(Handling):
+class InboxHandling(Handling):
+    """A model file fixes the noise type, so only an inbox of its own can have one."""
+
+    model: Path | None = Field(
+        default=None,
+        examples=["scanner.safetensors"],
+        description="A file from `dctl train`, which sets this inbox's noise type and engine.",
+    )
+
+    def treatment(self, noise: str) -> Treatment:
+        return replace(super().treatment(noise), model=self.model)
+
+
+class InboxSettings(InboxHandling):
     path: Path = Field(examples=["/mnt/lab/incoming"], description="The folder to watch.")
     noise: str = Field(
         default=AUTO, description="The noise type of its files. auto decides for each one."
@@ -144,8 +153,10 @@ class Schedule(BaseModel):
     folder: Path = Field(
         default=Path("archive"), description="The originals. It is only read, never changed."
     )
-    noise: Annotated[str, AfterValidator(_noise)] = Field(
-        default=AUTO, description="The noise type of files that have never been processed."
+    noise: Annotated[str, AfterValidator(_noise)] | None = Field(
+        default=None,
+        examples=["camera"],
+        description="For a folder of your own, if not auto. The archive knows its noise types.",
     )
     restore_missing: bool = Field(
         default=False,

@@ -1,6 +1,8 @@
 """Connections and transactions, alike on SQLite and PostgreSQL, on an up-to-date schema."""
 
 import fcntl
+import logging
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -12,9 +14,13 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ..config.errors import UnavailableError, UsageError
 from ..config.home import Home
+from ..config.logs import without_passwords
 
 REVISION = "0001"
 _MIGRATION_LOCK = 0x64656E6F
+# A server that has lost power says nothing, and TCP would wait a quarter of an hour for it.
+_PATIENCE = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
+log = logging.getLogger(__name__)
 
 
 class Database:
@@ -64,13 +70,30 @@ class Database:
             command.upgrade(alembic, "head")
 
 
+def await_database(home: Home, stop: threading.Event) -> Database:
+    """For a part that starts while its server is down."""
+    warned = False
+    while True:
+        try:
+            return Database(home)
+        except UnavailableError as error:
+            if not warned:
+                log.warning("%s; waiting for it", error)
+            warned = True
+            if stop.wait(1):
+                raise
+
+
 @contextmanager
 def _transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
     try:
         with engine.begin() as connection:
             yield connection
-    except exc.OperationalError as error:
-        raise UnavailableError(f"the database is not available: {error.orig}") from error
+    except exc.DBAPIError as error:
+        if not (isinstance(error, exc.OperationalError) or error.connection_invalidated):
+            raise
+        cause = without_passwords(" ".join(str(error.orig).split()))
+        raise UnavailableError(f"the database is not available: {cause}") from error
 
 
 def _engine(home: Home) -> sa.Engine:
@@ -80,6 +103,8 @@ def _engine(home: Home) -> sa.Engine:
         url = sa.make_url(secret.get_secret_value()) if secret else embedded
     except (exc.ArgumentError, ValueError):
         raise UsageError("database_url is not a URL such as postgresql://user@host/name") from None
+    if "@" in f"{url.host}{url.database}" and url.password:  # an error would show the rest of it
+        raise UsageError("database_url: write an @ in the password as %40")
     if url.get_backend_name() == "sqlite":
         engine = sa.create_engine(url, connect_args={"timeout": 60, "isolation_level": None})
         event.listen(engine, "connect", _prepare_sqlite)
@@ -89,7 +114,7 @@ def _engine(home: Home) -> sa.Engine:
         raise UsageError("database_url must start with postgresql:// or sqlite://")
     try:
         url = url.set(drivername="postgresql+psycopg")
-        return sa.create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5})
+        return sa.create_engine(url, pool_pre_ping=True, connect_args=_PATIENCE)
     except ImportError as error:
         raise UsageError("PostgreSQL needs the `postgres` extra of denoised") from error
 

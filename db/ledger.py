@@ -1,7 +1,8 @@
 """The job ledger: every change of a job's state is one method here, and one transaction.
 
-    admit -> queued -> claim -> running -> record -> finish: done, failed or cancelled
-               ^-- defer, crashed, expire --'
+    admit, enqueue -> queued -> claim, seize -> running -> record or refuse -> finish
+                       ^  ^-- defer, reroute, crashed, expire --'                |
+                       '-------------------------- reopen -----------------------'
 
 A worker's changes apply only while its attempt holds the job; otherwise `LeaseLostError`.
 """
@@ -16,30 +17,57 @@ import sqlalchemy as sa
 
 from ..config.errors import DenoisedError
 from ..config.files import Fingerprint
-from ..config.treatment import NOISES
+from ..config.treatment import BPFA, QUEUES
 from .database import Database
-from .records import DONE, QUEUED, RUNNING, Arrival, Filing, Job, Outcome
-from .tables import attempts, is_open, jobs, names, results, roots, tallies
+from .records import (
+    CANCELLED,
+    DONE,
+    FAILED,
+    LIVE,
+    QUEUED,
+    REPROCESSING,
+    RUNNING,
+    Arrival,
+    Filing,
+    Job,
+    Outcome,
+    Redo,
+    fingerprint_of,
+    job_of,
+)
+from .tables import attempts, is_open, jobs, names, results, tallies
 
 LEASE_SECONDS = 30
 # Ids per queue that are in the broker at once: enough to feed workers between two looks.
 WINDOW = 16
 _RETRY_AFTER_CRASH_SECONDS = 2
 
+_READY = (jobs.c.state == QUEUED) & (jobs.c.not_before <= sa.bindparam("now"))
+# A job that has had to wait goes behind those that have not, so it cannot starve them.
 _HEADS = sa.union_all(
     *(
         sa.select(jobs.c.id, jobs.c.attempt, jobs.c.queue)
-        .where(
-            jobs.c.state == QUEUED, jobs.c.queue == queue, jobs.c.not_before <= sa.bindparam("now")
-        )
-        .order_by(jobs.c.id)
+        .where(_READY, jobs.c.queue == queue)
+        .order_by(jobs.c.priority, jobs.c.not_before, jobs.c.id)
         .limit(WINDOW)
         .subquery()
         .select()
-        for queue in NOISES
+        for queue in QUEUES
     )
 )
 _ANY_QUEUED = sa.select(jobs.c.id).where(jobs.c.state == QUEUED).limit(1)
+_SERVED = _READY & jobs.c.queue.in_(sa.bindparam("queues", expanding=True))
+_PRIORITY = sa.select(jobs.c.priority).where(_SERVED, jobs.c.id == sa.bindparam("job"))
+_ANY_LIVE = sa.select(jobs.c.id).where(_SERVED, jobs.c.priority == LIVE).limit(1)
+_TAKE = (
+    jobs.update()
+    .where(jobs.c.id == sa.bindparam("job"), jobs.c.state == QUEUED)
+    .values(state=RUNNING, attempt=jobs.c.attempt + 1, lease_until=sa.bindparam("until"))
+    .returning(jobs)
+)
+_LATEST_ATTEMPT = (attempts.c.job_id == jobs.c.id) & (attempts.c.number == jobs.c.attempt)
+# Nothing has been decided about its file yet, so there are no moves to finish.
+_UNDECIDED = jobs.c.refusal.is_(None) & ~sa.exists().where(results.c.job_id == jobs.c.id)
 
 
 class LeaseLostError(DenoisedError):
@@ -62,34 +90,32 @@ class Ledger:
             latest = {row.place: row for row in connection.execute(query)}
             for arrival in arrivals:
                 row = latest.get(arrival.place)
-                if row and _fingerprint(row) == arrival.fingerprint:
+                if row and fingerprint_of(row) == arrival.fingerprint:
                     continue
-                version = {**arrival.fingerprint._asdict(), "unchanged_since": now, "not_before": 0}
+                version = {**_new_version(arrival.fingerprint, now), "not_before": 0}
                 if row and row.state in (QUEUED, RUNNING):
-                    idle = jobs.c.id == row.id, jobs.c.state == QUEUED, ~_has_result()
+                    idle = jobs.c.id == row.id, jobs.c.state == QUEUED, _UNDECIDED
                     if not connection.execute(jobs.update().where(*idle).values(version)).rowcount:
                         later.append(arrival)
                 elif still_there(arrival):  # a worker may have archived it since it was seen
-                    fresh.append(
-                        {
-                            **version,
-                            "place": arrival.place,
-                            "folder": arrival.noise,
-                            "queue": arrival.noise,
-                        }
-                    )
-            if fresh:
-                start = {
-                    "state": QUEUED,
-                    "created_at": now,
-                    "attempt": 0,
-                    "crashes": 0,
-                    "in_place": False,
-                }
-                connection.execute(
-                    self.database.insert(jobs).values(start).on_conflict_do_nothing(), fresh
-                )
+                    fresh.append(version | _arrival_columns(arrival))
+            self._insert(connection, fresh)
         return later
+
+    def enqueue(self, redos: Sequence[Redo], schedule: str | None = None) -> int:
+        """Queue originals behind all live work. Returns how many had no open job already."""
+        rows = [
+            {
+                **_arrival_columns(redo.file),
+                **{name: value for name, value in vars(redo).items() if name != "file"},
+                "original": redo.file.place,
+                "priority": REPROCESSING,
+                "schedule": schedule,
+            }
+            for redo in redos
+        ]
+        with self.database.writing() as connection:
+            return self._insert(connection, rows)
 
     def heads(self) -> list[tuple[int, int, str]]:
         """(id, attempts so far, queue) of the jobs at the front of each queue."""
@@ -100,30 +126,35 @@ class Ledger:
                 (r.id, r.attempt, r.queue) for r in connection.execute(_HEADS, {"now": time.time()})
             ]
 
-    def claim(self, job_id: int, worker: str) -> Job | None:
-        """None if the message was late or doubled."""
-        now = time.time()
-        ready = jobs.c.id == job_id, jobs.c.state == QUEUED, jobs.c.not_before <= now
-        taken = {
-            "state": RUNNING,
-            "attempt": jobs.c.attempt + 1,
-            "lease_until": now + LEASE_SECONDS,
-        }
-        with self.database.writing() as connection:
-            row = connection.execute(
-                jobs.update().where(*ready).values(taken).returning(jobs)
-            ).first()
-            if row is None:
-                return None
-            attempt = {"job_id": job_id, "number": row.attempt, "worker": worker, "started_at": now}
-            connection.execute(attempts.insert(), attempt)
-        return _job(row)
+    def claim(self, job_id: int, worker: str, queues: Sequence[str] = QUEUES) -> Job | None:
+        """None if the message was late or doubled.
 
-    def renew(self, job: Job) -> None:
+        A reprocessing job gives its turn to a live one, which thus overtakes the broker's window.
+        """
+        asked = {"job": job_id, "queues": list(queues), "now": time.time()}
         with self.database.writing() as connection:
-            connection.execute(
-                jobs.update().where(_held(job)).values(lease_until=time.time() + LEASE_SECONDS)
-            )
+            priority = connection.scalar(_PRIORITY, asked)
+            if priority is None:
+                return None
+            live_id = None if priority == LIVE else connection.scalar(_ANY_LIVE, asked)
+            overtaking = _take(connection, live_id, worker) if live_id else None
+            return overtaking or _take(connection, job_id, worker)
+
+    def seize(self, job_id: int, name: str) -> Job | None:
+        """Take an open job from its queue or its worker. None if it is too late for that."""
+        this = jobs.c.id == job_id
+        with self.database.writing() as connection:
+            # Locked first, so that the next statement sees a result that was being recorded.
+            connection.execute(sa.select(jobs.c.id).where(this).with_for_update())
+            if not connection.scalar(sa.select(jobs.c.id).where(this, _UNDECIDED)):
+                return None
+            _release(connection, this, "interrupted", {"state": QUEUED})
+            return _take(connection, job_id, name)
+
+    def renew(self, job: Job) -> bool:
+        """False if the attempt no longer holds its job."""
+        with self.database.writing() as connection:
+            return _extend(connection, job, {})
 
     def record(
         self,
@@ -132,6 +163,7 @@ class Ledger:
         partial: Place,
         outputs: Iterable[Place],
         archives: Iterable[Place],
+        recipe: str | None = None,
     ) -> Filing:
         """Store a result under the first of `outputs` and of `archives` that no other image has."""
         with self.database.writing() as connection:
@@ -142,9 +174,11 @@ class Ledger:
             )
             assert output is not None
             filing = Filing(partial, output, archive, outcome.input_sha256, outcome.output_sha256)
-            connection.execute(
-                results.insert(), {**asdict(outcome), **asdict(filing), "job_id": job.id}
-            )
+            row = {**asdict(outcome), **vars(filing), "job_id": job.id, "recipe": recipe}
+            if filing.is_superseded:
+                row |= {"superseded": output, "superseded_at": time.time()}
+            connection.execute(results.insert(), row)
+            _hold(connection, job, original=archive or job.place)
         return filing
 
     def filing(self, job: Job) -> Filing | None:
@@ -154,9 +188,16 @@ class Ledger:
             row = connection.execute(sa.select(*columns).where(results.c.job_id == job.id)).first()
         return Filing(*row) if row else None
 
-    def forget_result(self, job: Job) -> None:
+    def refuse(self, job: Job, original: Place, cause: str, remedy: str) -> None:
+        """Store where a file is going in `failed`, and why, before it moves."""
         with self.database.writing() as connection:
-            _hold(connection, job)
+            _hold(connection, job, original=original, refusal=cause, remedy=remedy)
+
+    def undecide(self, job: Job) -> None:
+        """Forget a result or a refusal that cannot be filed as it was stored."""
+        with self.database.writing() as connection:
+            original = None if job.priority == LIVE else job.place
+            _hold(connection, job, original=original, refusal=None, remedy=None)
             connection.execute(results.delete().where(results.c.job_id == job.id))
 
     def finish(
@@ -178,28 +219,59 @@ class Ledger:
             "remedy": remedy,
             "original": original,
             "in_place": in_place,
+            "recheck_at": None if recheck_after is None else now + recheck_after,
         }
-        values["recheck_at"] = None if recheck_after is None else now + recheck_after
         with self.database.writing() as connection:
             if not _release(connection, _held(job), state, values):
                 raise LeaseLostError
             if state == DONE:
                 connection.execute(self._tally, {"job": job.id})
 
+    def reopen(self, job: Job, file: Arrival) -> bool:
+        """Queue a failed or cancelled job again. False if another job is open for that file."""
+        other = jobs.alias()
+        rival = sa.exists().where(other.c.place == file.place, other.c.state.in_((QUEUED, RUNNING)))
+        values = {
+            **dict.fromkeys(("finished_at", "error", "refusal", "remedy", "recheck_at")),
+            **_arrival_columns(file),
+            "original": None if job.priority == LIVE else job.place,
+            "state": QUEUED,
+            "crashes": 0,
+            "not_before": 0,
+            "in_place": False,
+        }
+        ended = jobs.c.id == job.id, jobs.c.state.in_((FAILED, CANCELLED)), ~rival
+        with self.database.writing() as connection:
+            if not connection.execute(jobs.update().where(*ended).values(values)).rowcount:
+                return False
+            connection.execute(results.delete().where(results.c.job_id == job.id))
+        return True
+
     def defer(
         self, job: Job, seconds: float, reason: str, *, changed: Fingerprint | None = None
     ) -> None:
         """Put a job back at no cost to its attempts. `changed` is its file's new version."""
-        now = time.time()
+        now, outcome = time.time(), f"waiting: {reason}"
         values: dict[str, Any] = {"state": QUEUED, "not_before": now + seconds, "error": reason}
         if changed:
-            values.update(changed._asdict(), unchanged_since=now)
-        self._release(_held(job), f"waiting: {reason}", values)
+            values |= _new_version(changed, now)
+        # A long wait keeps its first and its latest attempt, and not one for every look.
+        repeated = attempts.c.job_id == job.id, attempts.c.number > 1, attempts.c.outcome == outcome
+        with self.database.writing() as connection:
+            if _release(connection, _held(job), outcome, values):
+                connection.execute(
+                    attempts.delete().where(*repeated, attempts.c.number < job.attempt)
+                )
 
     def reroute(self, job: Job, queue: str) -> None:
-        self._release(
-            _held(job), f"detected {queue}", {"state": QUEUED, "queue": queue, "error": None}
-        )
+        values = {"state": QUEUED, "queue": queue, "error": None}
+        self._release(_held(job), f"moved to the queue {queue}", values)
+
+    def dissolve_bpfa_queue(self) -> None:
+        """Its jobs join the queues of their noise types, since no inbox uses that engine now."""
+        waiting = jobs.c.state.in_((QUEUED, RUNNING)), jobs.c.queue == BPFA
+        with self.database.writing() as connection:
+            connection.execute(jobs.update().where(*waiting).values(queue=jobs.c.folder))
 
     def crashed(self, job_id: int, worker: str, cause: str) -> None:
         """The job killed, hung or broke its worker. Only this uses up its attempts."""
@@ -217,40 +289,32 @@ class Ledger:
         over = _held_by(worker) if worker else jobs.c.lease_until < time.time()
         return self._release(over, "interrupted", {"state": QUEUED})
 
-    def due_for_recheck(self) -> list[tuple[Job, Place, bool]]:
-        """Finished jobs whose quiet period is over, with their original's place and `in_place`."""
-        query = (
-            sa.select(jobs)
-            .where(jobs.c.recheck_at <= time.time())
-            .order_by(jobs.c.recheck_at)
-            .limit(500)
+    def running(self) -> list[tuple[int, str, float]]:
+        """(job id, worker, start) of each attempt under way, oldest first."""
+        query = sa.select(jobs.c.id, attempts.c.worker, attempts.c.started_at).where(
+            jobs.c.state == RUNNING, _LATEST_ATTEMPT
         )
         with self.database.reading() as connection:
-            return [(_job(row), row.original, row.in_place) for row in connection.execute(query)]
+            rows = connection.execute(query.order_by(attempts.c.started_at))
+            return [(row.id, row.worker, row.started_at) for row in rows]
 
-    def rechecked(self, job: Job, *, again_after: float | None = None) -> None:
-        done = {"recheck_at": None, "in_place": False}
-        values = done if again_after is None else {"recheck_at": time.time() + again_after}
-        with self.database.writing() as connection:
-            connection.execute(jobs.update().where(jobs.c.id == job.id).values(values))
-
-    def wrote(self, place: Place, sha256: str) -> bool:
-        """Whether these bytes at `place` are a result of ours, as opposed to a user's file."""
-        query = sa.select(results.c.job_id).where(
-            results.c.output == place, results.c.output_sha256 == sha256
-        )
+    def job(self, job_id: int) -> Job | None:
         with self.database.reading() as connection:
-            return connection.execute(query).first() is not None
+            row = connection.execute(sa.select(jobs).where(jobs.c.id == job_id)).first()
+        return job_of(row) if row else None
 
     def knows_root(self, name: str) -> bool:
-        with self.database.reading() as connection:
-            return connection.scalar(sa.select(roots).where(roots.c.name == name)) is not None
+        from .catalogue import Catalogue
 
-    def add_root(self, name: str) -> None:
-        with self.database.writing() as connection:
-            connection.execute(
-                self.database.insert(roots).values(name=name).on_conflict_do_nothing()
-            )
+        return Catalogue(self.database).knows_root(name)
+
+    def _insert(self, connection: sa.Connection, rows: Sequence[dict[str, Any]]) -> int:
+        if not rows:
+            return 0
+        start = {"state": QUEUED, "created_at": time.time(), "attempt": 0, "crashes": 0}
+        insert = self.database.insert(jobs).on_conflict_do_nothing().returning(jobs.c.id)
+        added = connection.execute(insert, [{**start, "in_place": False, **row} for row in rows])
+        return len(added.all())
 
     def _reserve(
         self, connection: sa.Connection, places: Iterable[Place], sha256: str
@@ -268,6 +332,16 @@ class Ledger:
     def _release(self, which: sa.ColumnElement[bool], outcome: str, values: dict[str, Any]) -> int:
         with self.database.writing() as connection:
             return _release(connection, which, outcome, values)
+
+
+def _take(connection: sa.Connection, job_id: int, worker: str) -> Job | None:
+    now = time.time()
+    row = connection.execute(_TAKE, {"job": job_id, "until": now + LEASE_SECONDS}).first()
+    if row is None:
+        return None
+    attempt = {"job_id": job_id, "number": row.attempt, "worker": worker, "started_at": now}
+    connection.execute(attempts.insert(), attempt)
+    return job_of(row)
 
 
 def _release(
@@ -300,32 +374,29 @@ def _held(job: Job) -> sa.ColumnElement[bool]:
 
 
 def _held_by(worker: str) -> sa.Exists:
-    latest = attempts.c.job_id == jobs.c.id, attempts.c.number == jobs.c.attempt
-    return sa.exists().where(*latest, attempts.c.worker == worker)
+    return sa.exists().where(_LATEST_ATTEMPT, attempts.c.worker == worker)
 
 
-def _hold(connection: sa.Connection, job: Job) -> None:
+def _extend(connection: sa.Connection, job: Job, values: dict[str, Any]) -> bool:
+    change = jobs.update().where(_held(job))
+    lease = time.time() + LEASE_SECONDS
+    return connection.execute(change.values(**values, lease_until=lease)).rowcount > 0
+
+
+def _hold(connection: sa.Connection, job: Job, **values: Any) -> None:
     """Check the lease, and extend it to cover the moves that follow."""
-    extend = jobs.update().where(_held(job)).values(lease_until=time.time() + LEASE_SECONDS)
-    if not connection.execute(extend).rowcount:
+    if not _extend(connection, job, values):
         raise LeaseLostError
 
 
-def _has_result() -> sa.Exists:
-    return sa.exists().where(results.c.job_id == jobs.c.id)
+def _new_version(fingerprint: Fingerprint, now: float) -> dict[str, Any]:
+    return {**fingerprint._asdict(), "unchanged_since": now, "crashes": 0}
 
 
-def _fingerprint(row: sa.Row[Any]) -> Fingerprint:
-    return Fingerprint(row.size, row.modified_ns, row.changed_ns)
-
-
-def _job(row: sa.Row[Any]) -> Job:
-    return Job(
-        row.id,
-        row.place,
-        _fingerprint(row),
-        row.unchanged_since,
-        row.attempt,
-        row.crashes,
-        row.error,
-    )
+def _arrival_columns(arrival: Arrival) -> dict[str, Any]:
+    return {
+        **arrival.fingerprint._asdict(),
+        "place": arrival.place,
+        "folder": arrival.noise,
+        "queue": arrival.queue or arrival.noise,
+    }

@@ -13,11 +13,14 @@ import psutil
 import sqlalchemy as sa
 
 from ..config.errors import UnavailableError
+from ..config.logs import without_passwords
 from .database import Database
+from .ledger import Ledger
 from .tables import parts
 
 BEAT_SECONDS = 3
 SILENT_SECONDS = 4 * BEAT_SECONDS
+_CLOCK_SLACK_SECONDS = 2  # Linux gives a process's start to about a second
 log = logging.getLogger(__name__)
 
 
@@ -25,16 +28,33 @@ def part_name(kind: str, pid: int | None = None) -> str:
     return f"{kind}@{socket.gethostname()}:{pid or os.getpid()}"
 
 
-def dead_parts(database: Database) -> list[str]:
-    """Parts on this host whose process has gone."""
+def is_dead(name: str, active_at: float) -> bool:
+    """Whether a part ran on this host and has gone. After a reboot, its pid may be another's."""
+    pid = int(name.rpartition(":")[2])
+    if name != part_name(name.partition("@")[0], pid):
+        return False
+    try:
+        process = psutil.Process(pid)
+        born_later = process.create_time() > active_at + _CLOCK_SLACK_SECONDS
+        return born_later or pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def bury(database: Database, name: str) -> None:
+    """A part known to be dead need not be waited out: its job is queued again at once."""
+    with suppress(UnavailableError):
+        Ledger(database).expire(worker=name)
+    forget_parts(database, name)
+
+
+def bury_the_dead(database: Database) -> None:
+    """For a process that is starting, and so takes any part of its own name for an earlier one."""
     with database.reading() as connection:
-        names = connection.scalars(sa.select(parts.c.name)).all()
-    pids = {name: int(name.rpartition(":")[2]) for name in names}
-    return [
-        name
-        for name, pid in pids.items()
-        if name == part_name(name.partition("@")[0], pid) and not psutil.pid_exists(pid)
-    ]
+        seen = [(row.name, row.seen_at) for row in connection.execute(sa.select(parts))]
+    for name, active_at in (*seen, *(attempt[1:] for attempt in Ledger(database).running())):
+        if is_dead(name, active_at):
+            bury(database, name)
 
 
 def forget_parts(database: Database, name: str | None = None) -> None:
@@ -60,6 +80,7 @@ class Presence:
         self._row = {
             "name": name,
             "kind": name.partition("@")[0],
+            "started_at": time.time(),
             "device": device,
             "queues": queues,
         }
@@ -81,20 +102,20 @@ class Presence:
 
     def report(self, problem: str | None) -> None:
         """Show `problem` in `dctl status`, and log it once."""
+        problem = problem and without_passwords(problem)
         if problem != self._problem:
-            log.warning(problem or "working again")
+            log.warning("%s", problem or "working again")
         self._problem = problem
+
+    def beat(self) -> None:
+        now = {**self._row, "seen_at": time.time(), "problem": self._problem}
+        insert = self._database.insert(parts).values(now)
+        with self._database.writing() as connection:
+            connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=now))
 
     def _run(self) -> None:
         while not self._stop.is_set():
-            now = {**self._row, "seen_at": time.time(), "problem": self._problem}
-            upsert = (
-                self._database.insert(parts)
-                .values(now)
-                .on_conflict_do_update(index_elements=["name"], set_=now)
-            )
             with suppress(UnavailableError):  # the next beat tries again
-                with self._database.writing() as connection:
-                    connection.execute(upsert)
+                self.beat()
                 self._on_beat()
             self._stop.wait(BEAT_SECONDS)

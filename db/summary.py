@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..config.home import Home
+from ..config.settings import FILE_NAME
 from .database import Database
 from .history import Record, timestamp
 from .presence import SILENT_SECONDS
@@ -42,7 +43,7 @@ def summarise(home: Home, database: Database) -> Record:
     return {
         "home": str(home.path),
         "parts": [_part(row) for row in sorted(alive, key=lambda row: row.name)],
-        "problems": _problems(alive, unserved, timetable),
+        "problems": _problems(alive, unserved, timetable) + _outdated(home, alive),
         "jobs": totals,
         "noises": noises,
         **_gains(tallied),
@@ -156,3 +157,12 @@ def _problems(alive: Any, unserved: list[str], timetable: list[Record]) -> list[
         *(f"{row.kind}: {row.problem}" for row in alive if row.problem),
         *(f"schedule {each['name']}: {each['problem']}" for each in timetable if each["problem"]),
     ]
+
+
+def _outdated(home: Home, alive: Any) -> list[str]:
+    """Or a user would change a setting, reprocess, and get the same results again."""
+    path = home.path / FILE_NAME
+    changed = path.stat().st_mtime if path.exists() else 0
+    if any(row.started_at < changed < time.time() for row in alive):
+        return [f"{FILE_NAME} has changed; restart the daemon to use it"]
+    return []

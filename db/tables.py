@@ -73,7 +73,7 @@ jobs = Table(
     sa.CheckConstraint(
         f"(state = '{RUNNING}') = (lease_until IS NOT NULL)", name="leased_while_running"
     ),
-    sa.Index("ix_jobs_state_queue", "state", "queue", "priority", "id"),
+    sa.Index("ix_jobs_state_queue", "state", "queue", "priority", "not_before", "id"),
     sqlite_autoincrement=True,  # a spent budget deletes jobs, and logs have named their ids
 )
 is_open = jobs.c.state.in_((QUEUED, RUNNING))
@@ -145,6 +145,7 @@ schedules = Table(
     Column("ticked_at", Double, nullable=False),  # when it last came due, or was first seen
     Column("next_at", Double),
     Column("started_at", Double),
+    Column("deadline", Double),  # until the jobs that missed it have been withdrawn
     Column("scan_lease", Double),  # set until the run has looked through its folder
     Column("queued", Integer, nullable=False),
     Column("problem", AnyText),
@@ -166,6 +167,7 @@ parts = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("kind", Text, nullable=False),
+    Column("started_at", Double, nullable=False),
     Column("seen_at", Double, nullable=False),
     Column("device", Text),
     Column("queues", JSON),

@@ -1,16 +1,12 @@
 import os
-import shutil
-import subprocess
-import tempfile
-import uuid
+import runpy
 from pathlib import Path
 
-import psycopg
 import pytest
-import redis
 import torch
-from helpers import program, wait_until
+from helpers import program
 from hypothesis import settings
+from sites import Site
 
 from denoised.config.home import Home
 from denoised.config.output import Output
@@ -20,6 +16,8 @@ from denoised.db.ledger import Ledger
 from denoised.models.denoiser import Denoiser
 from denoised.worker.batch import collect, denoise_files
 from denoised.worker.pipeline import Request
+
+SERVERS = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "servers.py"))
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -61,6 +59,25 @@ def denoiser():
     return Denoiser("cpu")
 
 
+@pytest.fixture
+def make_site(make_home, denoiser):
+    """Each call is the same home after a restart with these settings."""
+    made = []
+
+    def make(text=""):
+        made.append(Site(make_home(text), denoiser))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.ledger.database.close()
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site()
+
+
 @pytest.fixture(scope="session")
 def process(denoiser):
     """Runs one file through the pipeline into `out` beside it, and returns its record."""
@@ -76,61 +93,20 @@ def process(denoiser):
     return run
 
 
-class RedisServer:
-    """Listens on a private socket only, and keeps nothing over a restart."""
-
-    def __init__(self, folder):
-        self._socket = folder / "redis.sock"
-        self.url = f"redis+socket://{self._socket}"
-        self.client = redis.Redis(unix_socket_path=str(self._socket))
-
-    def start(self):
-        options = ["--port", "0", "--unixsocket", self._socket, "--save", ""]
-        self._socket.unlink(missing_ok=True)
-        self._process = subprocess.Popen(
-            [program("redis-server"), *options], stdout=subprocess.DEVNULL
-        )
-        wait_until(self._socket.exists)
-
-    def kill(self):
-        self._process.kill()
-        self._process.wait()
-
-
 @pytest.fixture
 def redis_server():
-    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
-        server = RedisServer(Path(folder))
-        server.start()
+    program("redis-server")
+    with SERVERS["Redis"]() as server:
         yield server
-        server.kill()
 
 
 @pytest.fixture(scope="session")
-def _postgres_socket():
-    control = program(
-        "pg_ctl", os.pathsep.join(map(str, Path("/usr/lib/postgresql").glob("*/bin")))
-    )
-    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-
-        def run(*arguments):
-            command = [control, "--silent", "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
-
-        if user:
-            shutil.chown(folder, user)
-        run("init", "-o", "--no-sync --auth=trust --username=test --encoding=UTF8")
-        run("start", "-l", f"{folder}/log", "-o", f"-k {folder} -h '' -F")
-        yield folder
-        run("stop", "-m", "immediate")
+def _postgres():
+    program("postgres", SERVERS["POSTGRES_PATH"])
+    with SERVERS["Postgres"]() as server:
+        yield server
 
 
 @pytest.fixture
-def postgres_url(_postgres_socket):
-    name = f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(
-        host=_postgres_socket, user="test", dbname="postgres", autocommit=True
-    ) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-    return f"postgresql://test@/{name}?host={_postgres_socket}"
+def postgres_url(_postgres):
+    return _postgres.new_database()

@@ -9,14 +9,16 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from ..config.errors import UnavailableError
-from ..config.files import is_clutter, is_work, walk
+from ..config.files import is_clutter, is_sidecar, walk
 from ..config.home import Home, Inbox, Place
-from ..db.database import Database
+from ..db.catalogue import Catalogue
+from ..db.database import await_database
 from ..db.ledger import Ledger
 from ..db.presence import Presence, part_name
 from ..db.records import Arrival
 from .events import Watch
 from .settling import Settler
+from .stragglers import Stragglers
 
 _BATCH = 500
 _MOST_PENDING = 20_000  # a scan pauses here, so that memory does not grow with a backlog
@@ -28,6 +30,10 @@ class Watcher:
     def __init__(self, home: Home, ledger: Ledger) -> None:
         self._home, self._ledger = home, ledger
         self._settler = Settler(home.settings.settle_seconds)
+        self._sidecars = Settler(
+            max(home.settings.sidecar_wait_seconds, home.settings.settle_seconds)
+        )
+        self._stragglers = Stragglers(home, Catalogue(ledger.database))
         self._hints: SimpleQueue[tuple[str, bool]] = SimpleQueue()
         self._watches = {
             root: Watch(box.path, self._hints)
@@ -52,6 +58,7 @@ class Watcher:
         self._follow_hints()
         self._scan()
         self._admit()
+        self._reunite()
 
     def close(self) -> None:
         for watch in self._watches.values():
@@ -92,8 +99,14 @@ class Watcher:
                 continue
             if is_folder and not path.is_symlink():
                 self._scans[path] = self._walk(path)
-            elif is_work(path.name):
-                self._settler.notice(path, time.monotonic())
+            else:
+                self._notice(path)
+
+    def _notice(self, path: Path) -> None:
+        if not is_sidecar(path.name):
+            self._settler.notice(path, time.monotonic())
+        elif len(self._sidecars) < _MOST_PENDING:  # otherwise a later scan finds it
+            self._sidecars.notice(path, time.monotonic())
 
     def _scan(self) -> None:
         if not self._scans or len(self._settler) >= _MOST_PENDING:
@@ -102,15 +115,13 @@ class Watcher:
         scan = self._scans.pop(folder)
         found = list(islice(scan, _BATCH))
         for path in found:
-            self._settler.notice(path, time.monotonic())
+            self._notice(path)
         if len(found) == _BATCH:
-            self._scans[folder] = (
-                scan  # to the back, so that a new folder never waits for a backlog
-            )
+            self._scans[folder] = scan  # to the back, so that a new folder waits for no backlog
 
     def _walk(self, folder: Path) -> Iterator[Path]:
         errors: list[OSError] = []
-        yield from walk(folder, errors)
+        yield from walk(folder, errors, lambda name: not is_clutter(name))
         lasting = [error for error in errors if not isinstance(error, FileNotFoundError)]
         self._problems.pop(folder, None)
         if lasting and folder in self._home.roots.values():  # only those are scanned again
@@ -119,9 +130,8 @@ class Watcher:
     def _admit(self) -> None:
         settled = self._settler.take(time.monotonic(), _BATCH)
         places = ((self._place(path), seen) for path, seen in settled)
-        arrivals = [
-            Arrival(place, self._home.route(place).noise, seen) for place, seen in places if place
-        ]
+        routes = ((place, self._home.route(place), seen) for place, seen in places if place)
+        arrivals = [Arrival(place, to.noise, seen, to.queue) for place, to, seen in routes]
         if not arrivals:
             return
         try:
@@ -134,6 +144,13 @@ class Watcher:
         for arrival in later:
             self._settler.notice(self._home.locate(arrival.place), time.monotonic())
 
+    def _reunite(self) -> None:
+        for path, seen in self._sidecars.take(time.monotonic(), _BATCH):
+            place = self._place(path)
+            if place and not self._home.route(place).inbox.keep:
+                with suppress(OSError, UnavailableError):  # the next scan finds it again
+                    self._stragglers.reunite(place, seen)
+
     def _place(self, path: Path) -> Place | None:
         for root, inbox in self._home.inboxes.items():
             with suppress(ValueError):
@@ -142,7 +159,7 @@ class Watcher:
 
 
 def run_watcher(home: Home, stop: threading.Event) -> None:
-    ledger = Ledger(Database(home))
+    ledger = Ledger(await_database(home, stop))
     watcher = Watcher(home, ledger)
     with Presence(ledger.database, part_name("watcher")) as presence:
         while not stop.is_set():

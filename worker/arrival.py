@@ -5,8 +5,7 @@ import fcntl
 import signal
 from pathlib import Path
 
-import psutil
-
+from .mounts import is_on_network
 from .sidecars import find_sidecars
 
 _BLOCK = 4096
@@ -14,7 +13,7 @@ _BLOCK = 4096
 
 def why_unfinished(path: Path) -> str | None:
     for each in (path, *(sidecar.path for sidecar in find_sidecars(path))):
-        if _is_being_written(each):
+        if is_being_written(each):
             return f"a program still has {each.name} open for writing"
     return "the end of the file has not been written yet" if _ends_unwritten(path) else None
 
@@ -30,7 +29,7 @@ def _ends_unwritten(path: Path) -> bool:
     return False
 
 
-def _is_being_written(path: Path) -> bool:
+def is_being_written(path: Path) -> bool:
     """Whether a process on this host has `path` open for writing, as far as Linux will say.
 
     It refuses a read lease on such a file. Only the file's owner or root may ask.
@@ -43,12 +42,6 @@ def _is_being_written(path: Path) -> bool:
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         except OSError as error:
-            return error.errno == errno.EAGAIN and _on_local_disk(path)
+            # Network filesystems refuse leases for reasons of their own.
+            return error.errno == errno.EAGAIN and not is_on_network(path)
     return False
-
-
-def _on_local_disk(path: Path) -> bool:
-    """Network filesystems refuse leases for reasons of their own."""
-    mounts = (m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint))
-    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
-    return nearest is not None and not nearest.fstype.startswith(("nfs", "cifs", "smb"))

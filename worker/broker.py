@@ -1,18 +1,22 @@
 """The Celery app. A message is only a job's id, and may be lost, late or doubled."""
 
+import os
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
+from queue import Empty
 from typing import Any
+from urllib.parse import urlsplit
 
 from celery import Celery
 from kombu.entity import Queue
 from kombu.transport import filesystem
-from kombu.utils.json import dumps
+from kombu.utils.json import dumps, loads
 
 from ..config.errors import UsageError
 from ..config.home import Home
-from ..config.treatment import NOISES
+from ..config.treatment import QUEUES
 
 TASK = "denoised.denoise"
 _POLL_SECONDS = 0.05
@@ -28,6 +32,16 @@ class _Channel(filesystem.Channel):
         partial.write_text(dumps(payload))
         partial.rename(partial.with_suffix(f".{queue}.msg"))
 
+    def _get(self, queue: str) -> Any:
+        """Kombu moves a message to the system's temporary folder, where a crash would leave it."""
+        folder, suffix = str(self.data_folder_in), f".{queue}.msg"
+        for name in sorted(name for name in os.listdir(folder) if name.endswith(suffix)):  # noqa: PTH208
+            with suppress(FileNotFoundError, ValueError):  # another worker's, or a power cut's
+                text = Path(folder, name).read_text()
+                Path(folder, name).unlink()
+                return loads(text)
+        raise Empty
+
 
 class EmbeddedTransport(filesystem.Transport):
     Channel = _Channel
@@ -37,8 +51,8 @@ def make_app(home: Home) -> Celery:
     app = Celery("denoised")
     app.conf.update(
         _broker_settings(home),
-        task_queues=[Queue(noise, routing_key=noise) for noise in NOISES],
-        task_default_queue=NOISES[0],
+        task_queues=[Queue(name, routing_key=name) for name in QUEUES],
+        task_default_queue=QUEUES[0],
         task_ignore_result=True,
         task_publish_retry=False,
         broker_connection_retry_on_startup=True,
@@ -60,11 +74,25 @@ def clear_embedded_broker(home: Home) -> None:
         message.unlink(missing_ok=True)
 
 
+def _check_escaping(url: str) -> None:
+    """Part of such a password would be taken for the host, and shown in errors."""
+    try:
+        parts = urlsplit(url)
+        is_sound = ("@" not in url or url.count("@") == parts.netloc.count("@")) and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not is_sound:
+        raise UsageError(
+            "broker_url is not a URL; in a password, write / as %2F, # as %23, ? as %3F"
+        )
+
+
 def _broker_settings(home: Home) -> dict[str, Any]:
     if home.settings.broker_url:
         url = home.settings.broker_url.get_secret_value()
         if not url.startswith(("redis://", "rediss://", "redis+socket://")):
             raise UsageError("broker_url must start with redis://, rediss:// or redis+socket://")
+        _check_escaping(url)
         options = {
             "socket_timeout": _SOCKET_SECONDS,
             "socket_connect_timeout": _SOCKET_SECONDS,

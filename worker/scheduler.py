@@ -1,80 +1,91 @@
-"""The scheduler process: feeds the broker from the ledger, and recovers what crashes left."""
+"""The scheduler process: feeds the broker, runs the schedules, and recovers what crashes left."""
 
 import logging
 import threading
-import time
+from collections.abc import Callable
+from contextlib import suppress
 
-from celery import Celery
 from kombu.exceptions import KombuError
 from redis import RedisError
 
-from ..config.errors import UnavailableError
+from ..config.errors import DenoisedError, UnavailableError
 from ..config.home import Home
-from ..db.database import Database
+from ..db.catalogue import Catalogue
+from ..db.database import await_database
 from ..db.ledger import Ledger
 from ..db.presence import Presence, part_name
-from .broker import TASK, make_app
-from .filing import Filer
+from ..db.timetable import Timetable
+from .beat import Runs
+from .broker import make_app
+from .dispatcher import Dispatcher
+from .metrics import serve_metrics
+from .preflight import check_settings
+from .rechecking import Rechecker
+from .roots import Roots
+from .superseding import Superseder
 
 _DISPATCH_SECONDS = 0.1
-_RECOVER_SECONDS = 2
-_RESEND_SECONDS = 5
+_CHORE_SECONDS = 2
+_PRUNE_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
-class Dispatcher:
-    """Keeps the front of each queue in the broker, so a backlog of any size costs the same."""
-
-    def __init__(self, app: Celery, ledger: Ledger) -> None:
-        self._app, self._ledger = app, ledger
-        self._sent: dict[tuple[int, int, str], float] = {}
-
-    def dispatch(self) -> None:
-        heads, now = self._ledger.heads(), time.monotonic()
-        self._sent = {head: self._sent[head] for head in heads if head in self._sent}
-        # Long unclaimed, with nothing in the broker: the message may have died with it or a worker.
-        overdue = [head for head, sent in self._sent.items() if now - sent > _RESEND_SECONDS]
-        emptied = {queue for queue in {queue for *_, queue in overdue} if self._is_empty(queue)}
-        for head in overdue:
-            self._sent[head] = now
-        for head in heads:
-            job_id, _, queue = head
-            if head not in self._sent or (queue in emptied and head in overdue):
-                self._app.send_task(TASK, (job_id,), queue=queue)
-                self._sent[head] = now
-
-    def _is_empty(self, queue: str) -> bool:
-        with self._app.pool.acquire(block=True) as connection:
-            return connection.default_channel.queue_declare(queue).message_count == 0
-
-
 def run_scheduler(home: Home, stop: threading.Event) -> None:
-    ledger = Ledger(Database(home))
-    dispatcher = Dispatcher(make_app(home), ledger)
-    # Apart from dispatch, since checking an original on another filesystem reads all of it.
-    recovery = threading.Thread(
-        target=_recover, args=(ledger, Filer(home, ledger), stop), daemon=True
-    )
-    recovery.start()
+    check_settings(home)
+    app = make_app(home)
+    serve_metrics(home)
+    ledger = Ledger(await_database(home, stop))
+    dispatcher = Dispatcher(app, ledger)
+    if not home.uses_bpfa:
+        ledger.dissolve_bpfa_queue()
+    chores = _start_chores(home, ledger, stop)
     with Presence(ledger.database, part_name("scheduler")) as presence:
-        while recovery.is_alive() and not stop.wait(_DISPATCH_SECONDS):
-            try:
-                dispatcher.dispatch()
-            except UnavailableError as error:
-                presence.report(str(error))
-            except (KombuError, RedisError, OSError) as error:
-                presence.report(f"the broker is not available: {error}")
-            else:
-                presence.report(None)
-                continue
-            stop.wait(1)
+        while all(chore.is_alive() for chore in chores) and not stop.wait(_DISPATCH_SECONDS):
+            presence.report(problem := _dispatch(dispatcher))
+            if problem:
+                stop.wait(1)
+    if not stop.is_set():
+        raise DenoisedError("the scheduler met an error that it cannot recover from")
 
 
-def _recover(ledger: Ledger, filer: Filer, stop: threading.Event) -> None:
-    while not stop.wait(_RECOVER_SECONDS):
+def _dispatch(dispatcher: Dispatcher) -> str | None:
+    try:
+        dispatcher.dispatch()
+    except UnavailableError as error:
+        return str(error)
+    except (KombuError, RedisError, OSError) as error:
+        return f"the broker is not available: {error}"
+    return None
+
+
+def _start_chores(home: Home, ledger: Ledger, stop: threading.Event) -> list[threading.Thread]:
+    """A thread each, since those that read files may take long, or hang with a share."""
+    catalogue = Catalogue(ledger.database)
+    chores = [
+        (lambda: _recover(home, ledger), _CHORE_SECONDS),
+        (Rechecker(home, catalogue).run, _CHORE_SECONDS),
+        (Superseder(home, catalogue, Roots(home, catalogue)).prune, _PRUNE_SECONDS),
+    ]
+    if home.settings.schedules:
+        chores.append((Runs(home, ledger, stop).step, _CHORE_SECONDS))
+    threads = [threading.Thread(target=_repeat, args=(*each, stop), daemon=True) for each in chores]
+    for thread in threads:
+        thread.start()
+    return threads
+
+
+def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+    while not stop.is_set():
         try:
-            if count := ledger.expire():
-                log.warning("queued %d jobs again whose worker has gone", count)
-            filer.recheck()
-        except UnavailableError:
-            continue  # the dispatcher reports it
+            with suppress(UnavailableError):  # the dispatcher or a waiting job reports it
+                chore()
+        except OSError as error:
+            log.warning("%s", error)
+        stop.wait(seconds)
+
+
+def _recover(home: Home, ledger: Ledger) -> None:
+    if count := ledger.expire():
+        log.warning("queued %d jobs again whose worker has gone", count)
+    if home.settings.schedules and (count := Timetable(ledger.database).enforce_deadlines()):
+        log.info("a scheduled run is out of time, and leaves %d files for the next", count)

@@ -1,4 +1,4 @@
-"""XMP and world files, which travel with their image."""
+"""Files that belong to an image by their name: XMP and world files, which travel with it."""
 
 import os
 from pathlib import Path
@@ -9,6 +9,7 @@ from ..imaging.reading import RAW_SUFFIXES
 from ..imaging.writing import IMAGE_SUFFIXES
 from . import disk
 
+ANY_IMAGE_SUFFIX = [each for s in (*IMAGE_SUFFIXES, *RAW_SUFFIXES) for each in (s, s.upper())]
 _WORLD_SUFFIXES = {".png": ".pgw", ".tif": ".tfw", ".jpg": ".jgw"}
 
 
@@ -16,6 +17,16 @@ class Sidecar(NamedTuple):
     path: Path
     suffix: str
     by_stem: bool  # `a.xmp`, as opposed to `a.jpg.xmp`
+
+
+def find_namesake(like: Path) -> Path | None:
+    """The file of this name, or else of this stem with any image suffix."""
+    if not like.parent.is_dir():
+        return None
+    suffixes = (spelling for suffix in IMAGE_SUFFIXES for spelling in (suffix, suffix.upper()))
+    stem = f"{like.parent}/{like.stem}"
+    names = filter(os.path.lexists, (str(like), *(stem + suffix for suffix in suffixes)))
+    return next(filter(fingerprint, map(Path, names)), None)
 
 
 def find_sidecars(image: Path) -> list[Sidecar]:
@@ -58,7 +69,4 @@ def _name_beside(image: Path, sidecar: Sidecar, digest: str, *, new_format: bool
 
 def _has_twin(image: Path) -> bool:
     """Whether another image beside this one has its stem."""
-    suffixes = (
-        each for suffix in (*IMAGE_SUFFIXES, *RAW_SUFFIXES) for each in (suffix, suffix.upper())
-    )
-    return any(os.path.lexists(image.with_suffix(s)) for s in suffixes if s != image.suffix)
+    return any(os.path.lexists(image.with_suffix(s)) for s in ANY_IMAGE_SUFFIX if s != image.suffix)

@@ -8,28 +8,32 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from typing import IO
 
-from ..config.errors import UnavailableError, UsageError
+from ..config.errors import UsageError
 from ..config.home import Home
-from ..db.database import Database
-from ..db.ledger import Ledger
-from ..db.presence import dead_parts, forget_parts, part_name
+from ..config.logs import Formatter
+from ..config.treatment import BPFA
+from ..db.database import Database, await_database
+from ..db.presence import bury, bury_the_dead, part_name
 from .broker import clear_embedded_broker, make_app
+from .metrics import check_metrics
+from .preflight import check_settings
 from .signals import SUPERVISED
 from .tasks import check_device
 
 _STOP_SECONDS = 8  # a job that needs longer is interrupted, and done again at the next start
-_LONGEST_RESTART_DELAY = 30
+_LONGEST_RESTART_DELAY = 8
+_YOUNG_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
 class _Part:
     def __init__(
-        self, kind: str, command: Sequence[str], database: Database, output: logging.Logger
+        self, kind: str, command: Sequence[str], database: Database, output: "_Output"
     ) -> None:
         self._kind, self._command, self._database, self._output = kind, command, database, output
         self._process: subprocess.Popen[str] | None = None
@@ -39,7 +43,7 @@ class _Part:
         now = time.monotonic()
         if self._process and self._process.poll() is not None:
             # Back off only while it keeps dying young.
-            young = now - self._started < 2 * _LONGEST_RESTART_DELAY
+            young = now - self._started < _YOUNG_SECONDS
             self._delay = min(_LONGEST_RESTART_DELAY, 2 * self._delay + 0.5) if young else 0
             log.warning(
                 "the %s stopped with status %d; restarting it", self._kind, self._process.returncode
@@ -62,7 +66,7 @@ class _Part:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-        _bury(self._database, part_name(self._kind, process.pid))
+        bury(self._database, part_name(self._kind, process.pid))
 
     def _start(self) -> "subprocess.Popen[str]":
         # In a session of its own, Ctrl-C reaches only the supervisor, which stops parts in order.
@@ -80,51 +84,69 @@ class _Part:
 
     def _relay(self, lines: IO[str]) -> None:
         for line in lines:
-            self._output.info(line.rstrip())
+            self._output.relay(self._kind, line.rstrip())
 
 
-def run_daemon(home: Home, commands: Mapping[str, Sequence[str]], stop: threading.Event) -> None:
-    database = Database(home)
-    make_app(home)
-    check_device(home.settings.device)
+class _Output(logging.Handler):
+    """The lines of the supervisor and its parts, to the terminal and to at most 20 MB on disk."""
+
+    def __init__(self, home: Home) -> None:
+        super().__init__()
+        self._style, self._lines = home.settings.log_format, logging.Logger("parts")
+        (home.state / "logs").mkdir(exist_ok=True)
+        path = home.state / "logs" / "denoised.log"
+        self._lines.addHandler(logging.StreamHandler(sys.stderr))
+        self._lines.addHandler(RotatingFileHandler(path, "a", 5_000_000, 3, "utf-8"))
+        logging.getLogger().handlers = [self]
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._lines.info("%s", Formatter("dctl", self._style).format(record))
+
+    def relay(self, part: str, line: str) -> None:
+        """What a part printed without logging it, such as a hang's traceback, becomes JSON too."""
+        if self._style == "json" and not line.startswith('{"time": '):
+            record = logging.makeLogRecord({"msg": line, "levelname": "ERROR"})
+            line = Formatter(part, self._style).format(record)
+        self._lines.info("%s", line)
+
+
+def run_daemon(home: Home, dctl: Sequence[str], stop: threading.Event) -> None:
+    """`dctl` is the command that runs a part of this home when given its name."""
+    home.create()
+    with _only_daemon(home):
+        make_app(home)
+        check_settings(home)
+        check_metrics(home)
+        check_device(home.settings.device)
+        output, database = _Output(home), await_database(home, stop)
+        clear_embedded_broker(home)
+        bury_the_dead(database)
+        commands = [["worker"], ["watcher"], ["scheduler"]]
+        commands += [["worker", "--queues", BPFA]] * home.uses_bpfa
+        log.info("drop images into %s; Ctrl-C stops", home.roots["inbox"])
+        _supervise([_Part(each[0], [*dctl, *each], database, output) for each in commands], stop)
+    log.info("stopped")
+
+
+@contextmanager
+def _only_daemon(home: Home) -> Iterator[None]:
     with (home.state / "up.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UsageError(f"`dctl up` is already running on {home.path}") from None
-        clear_embedded_broker(home)
-        for name in dead_parts(database):
-            _bury(database, name)
-        output = _output(home)
-        parts = [_Part(kind, command, database, output) for kind, command in commands.items()]
-        log.info("drop images into %s; Ctrl-C stops", home.roots["inbox"])
-        try:
-            while not stop.is_set():
-                for part in parts:
-                    part.keep_running()
-                stop.wait(0.5)
-        finally:
+        yield
+
+
+def _supervise(parts: Sequence[_Part], stop: threading.Event) -> None:
+    try:
+        while not stop.is_set():
             for part in parts:
-                part.ask_to_stop()
-            deadline = time.monotonic() + _STOP_SECONDS
-            for part in parts:
-                part.reap(deadline)
-    log.info("stopped")
-
-
-def _bury(database: Database, name: str) -> None:
-    """A part known to be dead need not be waited out: its job is queued again at once."""
-    with suppress(UnavailableError):
-        Ledger(database).expire(worker=name)
-    forget_parts(database, name)
-
-
-def _output(home: Home) -> logging.Logger:
-    """The parts' own lines, to the terminal and to at most 20 MB on disk."""
-    (home.state / "logs").mkdir(exist_ok=True)
-    output = logging.Logger("parts")
-    output.addHandler(logging.StreamHandler(sys.stderr))
-    output.addHandler(
-        RotatingFileHandler(home.state / "logs" / "denoised.log", maxBytes=5_000_000, backupCount=3)
-    )
-    return output
+                part.keep_running()
+            stop.wait(0.5)
+    finally:
+        for part in parts:
+            part.ask_to_stop()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for part in parts:
+            part.reap(deadline)

@@ -1,26 +1,33 @@
 """A Celery worker: a light parent, and one child that holds the models and runs the jobs."""
 
+import os
+import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from billiard.exceptions import WorkerLostError
 from celery import current_app, shared_task, signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker import state
 from celery.worker.request import Request
 
+from ..config.errors import UnavailableError
 from ..config.home import Home
 from ..config.logs import log_to_stderr
-from ..db.database import Database
+from ..config.treatment import BPFA
+from ..db.database import await_database
 from ..db.ledger import Ledger
-from ..db.presence import Presence, forget_parts, part_name
+from ..db.presence import Presence, bury, bury_the_dead, part_name
 from .broker import TASK, make_app
 
 if TYPE_CHECKING:
     from .runner import Runner
+
+_LOG_FORMAT = "DENOISED_LOG_FORMAT"
 
 
 def run_worker(home: Home, queues: Sequence[str], device: str) -> int:
@@ -32,9 +39,17 @@ def run_worker(home: Home, queues: Sequence[str], device: str) -> int:
         denoised={"home": str(home.path), "name": name, "queues": list(queues), "device": device},
     )
     app.set_default()
+    os.environ[_LOG_FORMAT] = home.settings.log_format
     database = _ledger().database
+    with suppress(UnavailableError):
+        bury_the_dead(database)
+        Presence(database, name, device="starting", queues=queues).beat()
+    if set(queues) == {BPFA}:
+        os.nice(10)  # its jobs take minutes, and quick ones on this host go first
     # Celery warns root about pickled messages, and this app accepts only JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    # It also warns, when the broker is lost, about late acknowledgement, which is not used.
+    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
     # One child: a single job already uses every core, or the whole GPU.
     worker = app.Worker(
         hostname=name,
@@ -48,7 +63,7 @@ def run_worker(home: Home, queues: Sequence[str], device: str) -> int:
     try:
         worker.start()
     finally:
-        forget_parts(database, name)
+        bury(database, name)
     return worker.exitcode or 0
 
 
@@ -68,8 +83,16 @@ class _CountingCrashes(Request):
         error = getattr(exc_info.exception, "exc", exc_info.exception)
         stopping = state.should_stop is not None or state.should_terminate is not None
         if isinstance(error, WorkerLostError) and not stopping:
-            _ledger().crashed(self.args[0], _options()["name"], str(error).partition(" Job:")[0])
+            with suppress(UnavailableError):  # then its lease runs out instead
+                _count_crash(str(error).partition(" Job:")[0])
         return super().on_failure(exc_info, send_failed_event, return_ok)
+
+
+def _count_crash(cause: str) -> None:
+    """Against the job that was in hand, which is not the message's if a live one overtook that."""
+    name = _options()["name"]
+    if held := [job_id for job_id, worker, _ in _ledger().running() if worker == name]:
+        _ledger().crashed(held[0], name, cause)
 
 
 @shared_task(name=TASK, Request=_CountingCrashes)
@@ -79,7 +102,8 @@ def denoise(job_id: int) -> None:
 
 @signals.setup_logging.connect
 def _log(**_: object) -> None:
-    log_to_stderr("worker")
+    """In the child this comes before the app, and so before its options."""
+    log_to_stderr("worker", os.environ[_LOG_FORMAT])
 
 
 @signals.worker_process_init.connect
@@ -98,7 +122,7 @@ def _home() -> Home:
 
 @cache
 def _ledger() -> Ledger:
-    return Ledger(Database(_home()))
+    return Ledger(await_database(_home(), threading.Event()))
 
 
 @cache
@@ -110,12 +134,12 @@ def _runner() -> "Runner":
     home, ledger, name, queues = _home(), _ledger(), _options()["name"], _options()["queues"]
     tune_process(home.settings.threads)
     denoiser = Denoiser(_options()["device"], home.models)
-    runner = Runner(home, ledger, denoiser, name, queues)
+    runner = Runner(home, ledger, denoiser, name, queues, abandon=lambda: os._exit(1))
     Presence(
         ledger.database,
         name,
         device=str(denoiser.device),
         queues=queues,
-        on_beat=runner.renew_lease,
+        on_beat=runner.keep_leases,
     ).start()
     return runner

@@ -10,83 +10,15 @@ from pathlib import Path
 
 import pytest
 from helpers import encoded, files_in, picture, put, spoil
+from sites import CLEAN, A, B, PowerCut, after, throw
 
-from denoised.config.files import fingerprint
-from denoised.config.treatment import NOISES
-from denoised.db.database import Database
 from denoised.db.history import show_job
 from denoised.db.ledger import Ledger
-from denoised.db.records import Arrival
-from denoised.db.tables import jobs
 from denoised.worker import disk
-from denoised.worker.filing import MARKER, Filer
+from denoised.worker.attempt import MOST_CRASHES
+from denoised.worker.filing import Filer
 from denoised.worker.pipeline import Pipeline
-from denoised.worker.runner import MOST_CRASHES, Runner
-
-CLEAN = picture(1, 64)
-A, B = (encoded(spoil(CLEAN, seed=seed)) for seed in (1, 2))
-
-
-class PowerCut(BaseException):
-    pass
-
-
-class Site:
-    def __init__(self, home, denoiser):
-        self.home, self.path, self._denoiser = home, home.path, denoiser
-        self.ledger = Ledger(Database(home))
-
-    def drop(self, name, data=None):
-        """Write a file, or take it as it is, and admit it as the watcher would."""
-        path = put(self.path / name, data) if data is not None else self.path / name
-        (place,) = self.home.places(path.resolve())
-        self.ledger.admit(
-            [Arrival(place, self.home.route(place).noise, fingerprint(path))], lambda _: True
-        )
-        return path
-
-    def work(self, queues=NOISES):
-        """Give each queued job one attempt, without its wait. Returns the last one's record."""
-        with self.ledger.database.writing() as connection:
-            connection.execute(jobs.update().values(not_before=0))
-        ids = sorted(job_id for job_id, _, _ in self.ledger.heads())
-        runner = Runner(self.home, self.ledger, self._denoiser, "w", queues)
-        for job_id in ids * 2:  # every message arrives twice
-            runner.run(job_id)
-        return show_job(self.home, self.ledger.database, str(ids[-1])) if ids else None
-
-    def files(self, folder):
-        return files_in(self.path / folder)
-
-
-@pytest.fixture
-def make_site(make_home, denoiser):
-    return lambda settings="": Site(make_home(settings), denoiser)
-
-
-@pytest.fixture
-def site(make_site):
-    return make_site()
-
-
-def after(monkeypatch, owner, name, action):
-    """Run `action` once, just after the next call of a real function."""
-    real = getattr(owner, name)
-
-    def wrapped(*arguments, **options):
-        monkeypatch.setattr(owner, name, real)
-        result = real(*arguments, **options)
-        action()
-        return result
-
-    monkeypatch.setattr(owner, name, wrapped)
-
-
-def throw(error):
-    def action():
-        raise error
-
-    return action
+from denoised.worker.roots import MARKER
 
 
 def test_a_job_ends_with_its_result_its_original_and_its_record(site):
@@ -125,7 +57,7 @@ def test_another_image_of_the_same_name_is_numbered_and_the_same_one_is_not(make
     for data in (A, B, A):
         site.drop("inbox/awg/a.png", data)
         assert site.work()["state"] == "done"
-    Filer(site.home, site.ledger).recheck()
+    site.recheck()
     assert site.files("outbox") == site.files("archive") == ["awg/a-2.png", "awg/a.png"]
     assert (site.path / "archive/awg/a-2.png").read_bytes() == B
     assert site.files("inbox") == []
@@ -231,7 +163,7 @@ def test_an_original_that_grows_after_it_was_archived_is_taken_again(make_site, 
     with site.drop("inbox/awg/a.png", A).open("ab") as writer:
         site.work()
         writer.write(b"more")
-    Filer(site.home, site.ledger).recheck()
+    site.recheck()
     assert (site.path / "inbox/awg/a.png").read_bytes() == A + b"more"
 
 
@@ -277,7 +209,7 @@ def test_a_job_that_keeps_crashing_fails(site, monkeypatch):
     for _ in range(MOST_CRASHES):
         after(monkeypatch, Pipeline, "plan", throw(MemoryError()))
         assert site.work()["state"] == "queued"
-    assert "crashed 3 times: MemoryError" in site.work()["error"]
+    assert "3 times: MemoryError" in site.work()["error"]
     assert (site.path / "failed/awg/a.png").read_bytes() == A
 
 
@@ -306,7 +238,7 @@ def test_across_filesystems_the_dropped_file_goes_only_after_a_quiet_period(make
         assert (site.ledger.heads(), site.files("archive")) == ([], ["awg/a.png", "awg/b.png"])
         time.sleep(0.02)  # so that the file's times move
         put(changing, B)
-        Filer(site.home, site.ledger).recheck()
+        site.recheck()
         assert files_in(Path(share)) == ["b.png"]
 
 
@@ -329,8 +261,7 @@ def test_an_inbox_that_keeps_is_never_changed_and_never_redone(make_site):
 
 def test_auto_joins_the_queue_of_what_it_finds(site):
     site.drop("inbox/a.png", encoded(spoil(picture(), "salt-pepper")))
-    runner = Runner(site.home, site.ledger, site._denoiser, "w", ["auto"])
-    runner.run(1)
+    site.runner(["auto"]).run(1)
     assert site.ledger.heads() == [(1, 1, "salt-pepper")]
     assert site.work(["salt-pepper"])["noise"] == "salt-pepper"
     assert site.files("outbox") == ["auto/a.png"]

@@ -49,7 +49,9 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_finished_at"), "jobs", ["finished_at"], unique=False)
     op.create_index(op.f("ix_jobs_place"), "jobs", ["place"], unique=False)
     op.create_index(op.f("ix_jobs_recheck_at"), "jobs", ["recheck_at"], unique=False)
-    op.create_index("ix_jobs_state_queue", "jobs", ["state", "queue", "priority", "id"])
+    op.create_index(
+        "ix_jobs_state_queue", "jobs", ["state", "queue", "priority", "not_before", "id"]
+    )
     op.create_index(op.f("ix_jobs_original"), "jobs", ["original"], unique=False)
     op.create_index(
         "ix_jobs_troubled",
@@ -76,6 +78,7 @@ def upgrade() -> None:
         "parts",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
         sa.Column("seen_at", sa.Double(), nullable=False),
         sa.Column("device", sa.Text(), nullable=True),
         sa.Column("queues", sa.JSON(), nullable=True),
@@ -98,6 +101,7 @@ def upgrade() -> None:
         sa.Column("ticked_at", sa.Double(), nullable=False),
         sa.Column("next_at", sa.Double(), nullable=True),
         sa.Column("started_at", sa.Double(), nullable=True),
+        sa.Column("deadline", sa.Double(), nullable=True),
         sa.Column("scan_lease", sa.Double(), nullable=True),
         sa.Column("queued", sa.Integer(), nullable=False),
         sa.Column("problem", sa.Text(), nullable=True),

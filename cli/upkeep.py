@@ -1,0 +1,243 @@
+"""The commands that put things right: retry, cancel, reprocess and verify."""
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..config.errors import DenoisedError, UsageError
+from ..config.logs import printable
+from ..config.treatment import NOISES
+from ..db.records import CANCELLED, DONE, FAILED, QUEUED, RUNNING
+from ..db.selection import Selection
+from . import options
+from .progress import progress_bar
+from .views import counted
+
+if TYPE_CHECKING:
+    from ..config.home import Home
+    from ..db.ledger import Ledger
+
+
+def _choosing_jobs(command: Callable[..., None]) -> Callable[..., None]:
+    everything = click.option("--all", "everything", is_flag=True, help="With no filter.")
+    named = click.argument("named", nargs=-1, metavar="[ID_OR_PATH]...")
+    return named(everything(options.selection(options.as_json(command))))
+
+
+@click.command()
+@_choosing_jobs
+def retry(named: tuple[str, ...], everything: bool, selection: Selection, as_json: bool) -> None:
+    """Queue failed jobs again. Their files go back from failed/ to the inbox.
+
+    A filter takes cancelled jobs only with --state cancelled.
+
+    \b
+    Example: dctl retry 17
+             dctl retry --noise inpaint --since 2d
+    """
+    from ..worker.intervening import Intervention
+
+    home, ledger = _open()
+    ids = _chosen(home, ledger, named, everything, selection, (FAILED,), (FAILED, CANCELLED))
+    _intervene(Intervention(home, ledger).retry, ids, QUEUED, as_json, must=bool(named))
+
+
+@click.command()
+@_choosing_jobs
+def cancel(named: tuple[str, ...], everything: bool, selection: Selection, as_json: bool) -> None:
+    """Stop queued or running jobs. Dropped files go to failed/; originals stay where they are.
+
+    \b
+    Example: dctl cancel inbox/awg/scan.tif
+             dctl cancel --state queued --noise jpeg
+    """
+    from ..worker.intervening import Intervention
+
+    home, ledger = _open()
+    ids = _chosen(home, ledger, named, everything, selection, (QUEUED, RUNNING), (QUEUED, RUNNING))
+    _intervene(Intervention(home, ledger).cancel, ids, CANCELLED, as_json, must=bool(named))
+
+
+@click.command()
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@click.option("--dry-run", is_flag=True, help="List what would be queued, and why.")
+@click.option("--force", is_flag=True, help="Also what is up to date, or failed before.")
+@click.option(
+    "--restore/--no-restore", default=True, help="Remake results that have left the outbox."
+)
+@click.option(
+    "--noise", type=click.Choice(NOISES), help="For a folder of your own.  [default: auto]"
+)
+@click.option("--limit", type=click.IntRange(1, 2**31), metavar="N", help="Queue at most N files.")
+@options.as_json
+def reprocess(
+    folder: Path | None,
+    dry_run: bool,
+    force: bool,
+    restore: bool,
+    noise: str | None,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """Queue the stale originals in FOLDER, by default the archive, behind live work.
+
+    Stale means never processed, or made with another model or other settings. FOLDER is only read.
+
+    Example: dctl reprocess --dry-run
+    """
+    from ..worker.reprocess import Scope, Survey
+
+    home, ledger = _open()
+    survey = Survey(home, ledger, Scope(_originals(home, folder), noise, restore, force))
+    files: list[dict[str, str]] = []
+    with progress_bar("Looking for stale files", math.inf):
+        for batch in survey.batches(limit):
+            if batch and not dry_run:
+                ledger.enqueue([stale.redo for stale in batch])
+            files += (
+                {"input": home.describe(s.redo.file.place), "reason": s.reason} for s in batch
+            )
+    report = {
+        "dry_run": dry_run,
+        "queued": 0 if dry_run else len(files),
+        "stale": dict(Counter(file["reason"] for file in files)),
+        "skipped": dict(survey.findings.skipped),
+        "unreadable": list(map(str, survey.findings.unreadable)),
+        "files": files,
+    }
+    (options.print_json if as_json else _print_survey)(report)
+    if report["queued"]:
+        _warn_of_problems(home, ledger)
+    sys.exit(bool(report["unreadable"]))
+
+
+@click.command()
+@click.option("--strict", is_flag=True, help="Count results that have left the outbox as missing.")
+@options.as_json
+def verify(strict: bool, as_json: bool) -> None:
+    """Check the archive and the outbox against the recorded hashes. Exits 1 on a difference.
+
+    A result that has left the outbox counts as collected, which is no difference.
+
+    Example: dctl verify
+    """
+    from ..db.catalogue import Catalogue
+    from ..db.summary import summarise
+    from ..worker.verifying import INTACT, MISSING, RESULT, Verifier
+
+    home, ledger = _open()
+    counts, differences = Counter({INTACT: 0, "collected": 0}), []
+    with progress_bar("Verifying", summarise(home, ledger.database)["jobs"][DONE]) as advance:
+        for done, checks in enumerate(Verifier(home, Catalogue(ledger.database)).checks(), 1):
+            for check in checks:
+                if not strict and (check.kind, check.status) == (RESULT, MISSING):
+                    counts["collected"] += 1
+                elif check.status == INTACT:
+                    counts[INTACT] += 1
+                else:
+                    differences.append(asdict(check))
+            advance(done)
+    (options.print_json if as_json else _print_checks)({**counts, "differences": differences})
+    sys.exit(bool(differences))
+
+
+def _open() -> tuple["Home", "Ledger"]:
+    from ..db.database import Database
+    from ..db.ledger import Ledger
+
+    home = options.load_home()
+    return home, Ledger(Database(home))
+
+
+def _chosen(
+    home: "Home",
+    ledger: "Ledger",
+    named: Sequence[str],
+    everything: bool,
+    selection: Selection,
+    usual: tuple[str, ...],
+    allowed: tuple[str, ...],
+) -> list[int]:
+    from ..db.history import selected_ids, show_job
+
+    if bool(named) == (everything or selection != Selection()):
+        raise UsageError("give either ids or paths, or else a filter or --all")
+    if named:
+        return list(dict.fromkeys(show_job(home, ledger.database, each)["id"] for each in named))
+    if not set(selection.states) <= set(allowed):
+        raise UsageError(f"--state must be {' or '.join(allowed)} here")
+    query = selected_ids(replace(selection, states=selection.states or usual))
+    with ledger.database.reading() as connection:
+        return sorted(connection.scalars(query))
+
+
+def _intervene(
+    action: Callable[[int], None], ids: Sequence[int], state: str, as_json: bool, *, must: bool
+) -> None:
+    """Unless it `must` be done, a job that is past helping is skipped and no failure."""
+    from ..worker.intervening import DeclinedError
+
+    changed, skipped, failed = [], [], False
+    with progress_bar("Jobs", len(ids)) as advance:
+        for done, job_id in enumerate(ids, 1):
+            try:
+                action(job_id)
+                changed.append(job_id)
+            except (DenoisedError, OSError) as error:
+                skipped.append({"id": job_id, "reason": str(error)})
+                failed |= must or not isinstance(error, DeclinedError)
+            advance(done)
+    if as_json:
+        options.print_json({state: changed, "skipped": skipped})
+    else:
+        for each in skipped:
+            click.echo(printable(f"Job {each['id']} was skipped: {each['reason']}"), err=True)
+        click.echo(f"{state.capitalize()} {counted(len(changed), 'job')}.")
+    sys.exit(failed)
+
+
+def _originals(home: "Home", given: Path | None) -> Path:
+    if given is None:
+        return home.roots["archive"]
+    for path in (given.expanduser().resolve(), home.resolve(given)):
+        if path.exists():
+            return path
+    raise UsageError(f"there is no folder {given}")
+
+
+def _print_survey(report: dict[str, Any]) -> None:
+    for file in report["files"] if report["dry_run"] else ():
+        click.echo(printable(f"{file['reason']}: {file['input']}"))
+    for error in report["unreadable"]:
+        click.echo(printable(f"Cannot read: {error}"), err=True)
+    verb = "Would queue" if report["dry_run"] else "Queued"
+    for start, counts in ((verb, report["stale"]), ("Skipped", report["skipped"])):
+        why = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+        click.echo(f"{start} {counted(sum(counts.values()), 'file')}{': ' * bool(why)}{why}.")
+
+
+def _print_checks(report: dict[str, Any]) -> None:
+    for each in report["differences"]:
+        line = f"{each['status']} {each['kind']} of job {each['job']}: {each['path']}"
+        click.echo(printable(f"{line} ({each['detail']})" if each["detail"] else line))
+    click.echo(
+        f"{counted(report['intact'], 'file')} intact, "
+        f"{counted(report['collected'], 'result')} no longer in the outbox, "
+        f"{counted(len(report['differences']), 'difference')}."
+    )
+
+
+def _warn_of_problems(home: "Home", ledger: "Ledger") -> None:
+    from ..db.summary import summarise
+
+    for problem in summarise(home, ledger.database)["problems"]:
+        click.echo(printable(f"Note: {problem}"), err=True)
+
+
+COMMANDS = (retry, cancel, reprocess, verify)
