@@ -58,7 +58,8 @@ def _head(summary: Record) -> Iterator[str]:
 def _parts(parts: list[Record]) -> Iterator[str]:
     alike = Counter((part["kind"], part["device"]) for part in parts)
     for (kind, device), count in alike.items():
-        yield (kind if count == 1 else counted(count, kind)) + (f" on {device}" if device else "")
+        where = {None: "", "starting": " (starting)"}.get(device, f" on {device}")
+        yield (kind if count == 1 else counted(count, kind)) + where
 
 
 def _pace(summary: Record) -> Iterator[str]:

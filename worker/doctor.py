@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
 from kombu.exceptions import KombuError
 from redis import RedisError
 
@@ -23,12 +22,12 @@ from ..db.database import Database
 from ..db.summary import summarise
 from .broker import make_app
 from .metrics import check_metrics
+from .mounts import is_on_network, mount_of
 from .preflight import check_settings
 from .roots import Roots
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
 
-_NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "9p", "ceph", "lustre", "fuse.", "virtiofs")
 _FULL_BYTES, _LOW_BYTES = 100e6, 2e9  # one large scan; a morning's work
 _WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
 _NVIDIA_DRIVER = Path("/proc/driver/nvidia")
@@ -107,7 +106,7 @@ def _disks(home: Home) -> Findings:
     folders = {folder.stat().st_dev: folder for folder in map(_nearest, (*written, home.state))}
     for folder in folders.values():
         free = shutil.disk_usage(folder).free
-        text = f"{free / 1e9:,.1f} GB free on {_mount(folder)[0]}"
+        text = f"{free / 1e9:,.1f} GB free on {mount_of(folder)[0]}"
         if free >= _LOW_BYTES:
             yield Finding(OK, text)
         else:
@@ -117,7 +116,7 @@ def _disks(home: Home) -> Findings:
 
 def _database(home: Home) -> Findings:
     embedded = home.settings.database_url is None
-    if embedded and _is_on_network(home.state):
+    if embedded and is_on_network(home.state):
         text = f"{home.state} is on a network share, where SQLite can be corrupted"
         yield Finding(PROBLEM, text, "Set state_dir to a local disk, or use PostgreSQL.")
         return
@@ -183,7 +182,7 @@ def _device(home: Home) -> Findings:
 
 def _watches(home: Home) -> Findings:
     watched = [inbox.path for inbox in home.inboxes.values() if not inbox.handling.poll]
-    for folder in filter(_is_on_network, watched):
+    for folder in filter(is_on_network, watched):
         text = f"{folder} is on a network share, so other hosts' files wait for the next scan"
         yield Finding(WARNING, text, "Set poll = true for it.")
     needed = sum(1 for folder in watched for _ in os.walk(folder))
@@ -223,17 +222,6 @@ def _open_database(home: Home) -> AbstractContextManager[Database | None]:
 def _nearest(path: Path) -> Path:
     """Folders for products are made with the first one."""
     return next(each for each in (path, *path.parents) if os.path.lexists(each))
-
-
-def _mount(path: Path) -> tuple[str, str]:
-    """The mount point that holds `path`, and the type of its filesystem."""
-    mounts = {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
-    point = max(filter(path.is_relative_to, mounts), key=len, default="/")
-    return point, mounts.get(point, "")
-
-
-def _is_on_network(path: Path) -> bool:
-    return _mount(path)[1].startswith(_NETWORK_FILESYSTEMS)
 
 
 # Each with the remedy for an error that it raises.
