@@ -4,15 +4,15 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
 import numpy as np
 import torch
 from common import Pixels, as_file, gaussian, load, print_heading, print_row
+from peers import FFDNet, bm3d
 from PIL import Image
-from torch import nn
-from torch.nn import functional as F
 
 from denoised.config.output import Output
 from denoised.config.treatment import Treatment
@@ -22,33 +22,6 @@ from denoised.models.devices import choose_device, tune_process
 from denoised.models.quality import psnr
 from denoised.worker.batch import collect, denoise_files
 from denoised.worker.pipeline import Request
-
-_BAND = 1024  # FFDNet takes large images in bands that do not overlap, which flatters it
-
-
-class FFDNet:
-    """The network of Zhang, Zuo and Zhang (2018), with random weights: only its time is used."""
-
-    def __init__(self, channels: int, device: torch.device) -> None:
-        depth, width = (15, 64) if channels == 1 else (12, 96)
-        sizes = [4 * channels + 1, *[width] * (depth - 1), 4 * channels]
-        layers: list[nn.Module] = []
-        for index in range(depth):
-            convolution = nn.Conv2d(sizes[index], sizes[index + 1], 3, padding=1)
-            nn.init.kaiming_normal_(convolution.weight)  # so that no value fades to a denormal
-            layers += [convolution, nn.ReLU(inplace=True)]
-        self._device = device
-        self._dtype = torch.float16 if device.type == "cuda" else torch.float32
-        self._network = nn.Sequential(*layers[:-1]).to(device, self._dtype)
-        self._network.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
-
-    @torch.no_grad()
-    def __call__(self, image: Pixels) -> None:
-        whole = torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)[None]
-        for band in whole.split(_BAND, dim=2):
-            x = F.pixel_unshuffle(band.to(self._device, self._dtype) / 255, 2)
-            x = torch.cat([x, torch.full_like(x[:, :1], 0.1)], dim=1)
-            F.pixel_shuffle(self._network(x.contiguous(memory_format=torch.channels_last)), 2).cpu()
 
 
 def race(runners: Sequence[Callable[[], object]], rounds: int) -> list[float]:
@@ -89,6 +62,17 @@ def compare(name: str, images: Sequence[Pixels], device: str, rounds: int) -> No
     print_row([name, theirs / megapixels, f"{ours / megapixels:.3f}", *ratios])
 
 
+def compare_papers(image: Pixels, device: str) -> None:
+    engines = "mlp", "bm-mlp"
+    runners = [partial(denoise, image, "awg", engine=engine, device=device) for engine in engines]
+    race(runners, 1)
+    theirs, *ours = race([partial(bm3d, image, 25), *runners], 2)
+    print_heading("Engine", "`bm3d` s/MP", "Ours s/MP", "Ratio")
+    for engine, seconds in zip(engines, ours, strict=True):
+        per_megapixel = (1e6 * taken / image.size for taken in (theirs, seconds))
+        print_row([engine, *per_megapixel, f"{theirs / seconds:.1f}x"])
+
+
 def mosaic(images: Sequence[Pixels], height: int, width: int) -> Pixels:
     tile = np.concatenate([image[:256, :256] for image in images[:12]], axis=1)
     padding = [(0, height), (0, width), (0, 0)][: tile.ndim]
@@ -116,6 +100,7 @@ def main() -> None:
             if height * width <= arguments.largest * 1e6:
                 image = mosaic(images, height, width)
                 compare(f"{width}x{height} {name}", [image], arguments.device, rounds)
+    compare_papers(mosaic(grey, 512, 512), arguments.device)
 
 
 if __name__ == "__main__":

@@ -24,9 +24,19 @@ from . import options
     help="The folder for results.",
 )
 @click.option("--noise", type=click.Choice(NOISES), default=AUTO)
-@click.option("--engine", type=click.Choice(ENGINES))
+@click.option("--engine", type=click.Choice(list(ENGINES)))
 @click.option("--sigma", type=float, help="The level of awg noise, 0-255.  [default: estimated]")
 @click.option("--strength", type=float, help="The share of noise to remove, 0-1.  [default: 1]")
+@click.option(
+    "--model",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A file from `dctl train`, in place of the usual weights.",
+)
+@click.option(
+    "--mask",
+    type=click.Path(exists=True, path_type=Path),
+    help="For inpaint, which it implies: a file, or a folder of them, white where missing.",
+)
 @click.option(
     "--reference",
     type=click.Path(exists=True, path_type=Path),
@@ -48,6 +58,8 @@ def denoise(
     folder: Path,
     noise: str,
     sigma: float | None,
+    model: Path | None,
+    mask: Path | None,
     reference: Path | None,
     device: str | None,
     as_json: bool,
@@ -61,7 +73,8 @@ def denoise(
     settings = home.settings.overridden(
         {key: value for key, value in given.items() if value is not None}
     )
-    treatment, encoding = replace(settings.treatment(noise), sigma=sigma), settings.encoding()
+    treatment = replace(settings.treatment(noise), sigma=sigma, model=model)
+    treatment, encoding = treatment.masked() if mask else treatment, settings.encoding()
 
     from ..models.denoiser import Denoiser
     from ..models.devices import tune_process
@@ -70,10 +83,12 @@ def denoise(
     from .progress import progress_bar
     from .views import result_line
 
-    items = collect(inputs, folder, reference)
+    items = collect(inputs, folder, reference, mask)
     tune_process(settings.threads)
     denoiser = Denoiser(device or settings.device, home.models)
-    template = Request(Path(), treatment, encoding, settings.max_megapixels)
+    template = Request(
+        Path(), denoiser.library.settle(treatment), encoding, settings.max_megapixels
+    )
     records = []
     with progress_bar("Denoising", len(items)) as advance:
         for record in denoise_files(denoiser, items, folder, template, advance):

@@ -1,28 +1,29 @@
-"""The commands that make and list models."""
+"""The commands that make, list and install models."""
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
+from ..config.errors import UsageError
 from ..config.logs import printable
+from ..config.model_files import keep_copy, models_in_use
 from . import options
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-_validation = click.option(
-    "--validation", required=True, type=_FOLDER, help="Other clean images, to score on."
-)
+_NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
+_SIZE = click.IntRange(1, 8192)
 
 
 @click.command()
 @click.argument("images", nargs=-1, required=True, type=_FOLDER)
-@_validation
 @click.option(
     "-o",
     "--output",
     "folder",
     required=True,
-    type=click.Path(file_okay=False, path_type=Path),
+    type=_NEW_FOLDER,
     help="For checkpoints and finished models. A run resumes from here.",
 )
 @click.option(
@@ -37,60 +38,70 @@ _validation = click.option(
     default=60,
     help="For all the models together.",
 )
+@click.option(
+    "--validation", type=_FOLDER, help="Other clean images, to score on.  [default: a tenth]"
+)
+@click.option("--noisy", type=_FOLDER, help="Noisy images of the same names, to learn real noise.")
 @click.option("--from-scratch", is_flag=True, help="Do not start from the shipped weights.")
 @click.option(
-    "--install",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Copy here each model that validates better than the shipped one.",
+    "--install", type=_NEW_FOLDER, help="Copy here each model that beats the one it would replace."
 )
+@click.option("--pack", type=_NEW_FOLDER, help="Zip the models here, in files of under 16 MiB.")
+@click.option("--paper", is_flag=True, help="mlp: the full-size tanh network of Burger et al.")
+@click.option("--patch", type=_SIZE, help="mlp: the side of an input patch.")
+@click.option("--output-patch", "output", type=_SIZE, help="mlp: the side of an output patch.")
+@click.option("--layer", "layers", type=_SIZE, multiple=True, help="mlp: one hidden layer's units.")
+@click.option("--stride", type=_SIZE, help="mlp: the step between patches.")
 @click.option("--threads", type=click.IntRange(1), help="[default: one a core]")
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 @options.as_json
 def train(
     images: tuple[Path, ...],
-    validation: Path,
     folder: Path,
     names: tuple[str, ...],
     minutes: float,
+    validation: Path | None,
+    noisy: Path | None,
     from_scratch: bool,
     install: Path | None,
+    pack: Path | None,
     threads: int | None,
     device: str,
     as_json: bool,
+    **given: Any,
 ) -> None:
-    """Train models on folders of clean images, with noise made on the fly.
+    """Train models on folders of clean images, with noise made on the fly or from --noisy.
 
-    Example: dctl train clean/ --validation held-out/ --model pyramid-awg-grey -o runs/
+    Example: dctl train clean/ --model pyramid-awg-grey --minutes 20 -o runs/
     """
     from ..models.devices import choose_device, tune_process
-    from ..models.training.recipes import Job, install_if_better, train_recipes
+    from ..models.engines.mlp import PAPER
+    from ..models.training import recipes
     from .progress import progress_bar
 
     tune_process(threads)
-    job = Job(names, images, validation, folder, minutes, choose_device(device), from_scratch)
+    sizes = (PAPER if given["paper"] else {}) | {k: size for k, size in given.items() if size}
+    job = recipes.Job(
+        *(names, images, validation, folder, minutes, choose_device(device)),
+        *(from_scratch, noisy, sizes, install),
+    )
     records = []
     with progress_bar("Training", minutes) as advance:
-        for report in train_recipes(job, advance):
-            installed = install is not None and install_if_better(report, install)
-            records.append(
-                {
-                    "path": str(report.path),
-                    **asdict(report.card),
-                    "shipped_psnr": report.shipped_psnr,
-                    "installed": installed,
-                }
-            )
-            line = (
-                f"{report.path}: {report.card.scores['psnr']} dB, shipped {report.shipped_psnr} dB"
-            )
+        for report in recipes.train_recipes(job, advance):
+            installed = install is not None and recipes.install_if_better(report, install)
+            facts = {"psnr_to_beat": report.rival_psnr, "installed": installed}
+            records.append({"path": str(report.path), **asdict(report.card), **facts})
+            line = f"{report.path}: {report.card.scores['psnr']} dB, to beat {report.rival_psnr} dB"
             click.echo(printable(line + ", installed" * installed), err=as_json)
+            if pack:  # after each model, so that a run that is cut short still has them
+                recipes.pack([Path(record["path"]) for record in records], pack)
     if as_json:
         options.print_json(records)
 
 
 @click.command("train-detector")
 @click.argument("images", nargs=-1, required=True, type=_FOLDER)
-@_validation
+@click.option("--validation", required=True, type=_FOLDER, help="Other clean images, to score on.")
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), default=10)
 def train_detector(
@@ -102,7 +113,7 @@ def train_detector(
     """
     from ..models.devices import tune_process
     from ..models.training import detector
-    from ..models.training.corpus import load_folders
+    from ..models.training.folders import load_folders
     from .progress import progress_bar
 
     tune_process(threads=1)  # its operations are too small to share
@@ -111,36 +122,58 @@ def train_detector(
         options.print_json(detector.train_detector(output, photographs, held_out, minutes, advance))
 
 
-@click.command()
+@click.group(invoke_without_command=True)
 @options.as_json
-def models(as_json: bool) -> None:
+@click.pass_context
+def models(context: click.Context, as_json: bool) -> None:
     """List the models in use: the home folder's own, or else the shipped ones.
 
     Example: dctl models --json
     """
-    from ..models.model_file import find_model, load_model
-    from ..models.training.recipes import RECIPES
+    if context.invoked_subcommand:
+        return
+    from ..models.model_file import load_model
     from .views import table
 
     own = options.load_home().models
-    paths = [find_model(recipe.noise, recipe.channels, own) for recipe in RECIPES.values()]
-    records = [
-        {"model": m.label, "path": str(p), **asdict(m.card)}
-        for p, m in zip(paths, map(load_model, paths), strict=True)
-    ]
+    found = {path: load_model(path) for path in models_in_use(own).values()}
     if as_json:
-        options.print_json(records)
+        options.print_json(
+            [{"model": m.label, "path": str(path), **asdict(m.card)} for path, m in found.items()]
+        )
         return
     rows = [
-        [
-            r["model"],
-            "home" if Path(r["path"]).parent == own else "shipped",
-            r["steps"],
-            r["scores"].get("psnr"),
-        ]
-        for r in records
+        [m.label, "home" if path.parent == own else "shipped", m.card.scores.get("psnr")]
+        for path, m in found.items()
     ]
-    click.echo("\n".join(table([["Model", "From", "Steps", "Validation dB"], *rows], "<<>>")))
+    click.echo("\n".join(table([["Model", "From", "Validation dB"], *rows], "<<>")))
+
+
+@models.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def install(file: Path) -> None:
+    """Select a model for every inbox, in place of the shipped one of its kind.
+
+    Example: dctl models install runs/pyramid-awg-grey.safetensors
+    """
+    from ..models.model_file import install_model
+
+    click.echo(printable(f"Installed {install_model(file, options.load_home().models)}."))
+
+
+@models.command()
+@click.argument("name")
+def reset(name: str) -> None:
+    """Select the shipped model again. The installed file is kept, in models/earlier.
+
+    Example: dctl models reset pyramid-awg-grey
+    """
+    own = options.load_home().models
+    path = models_in_use(own).get(name.partition("@")[0])
+    if path is None or path.parent != own:
+        raise UsageError(f"no model named {name!r} is installed in {own}")
+    click.echo(printable(f"The installed file is now {keep_copy(path)}."))
+    path.unlink()
 
 
 COMMANDS = (train, train_detector, models)

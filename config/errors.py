@@ -25,5 +25,9 @@ class IncompleteImageError(ImageError):
     """An input that may still be arriving: empty, cut short or not yet decodable."""
 
 
+class MaskMissingError(ImageError):
+    """An image to inpaint that has neither a mask nor NaN. Its mask may still be on its way."""
+
+
 class UnavailableError(DenoisedError):
     """A folder or server is away. The work is good and waits for it."""

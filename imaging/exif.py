@@ -76,12 +76,15 @@ def block_as_tags(block: bytes) -> tuple[list[Any], Directories]:
     return tags, sub_directories(file, first)
 
 
+def orientation(block: bytes | None) -> int:
+    return (read_directory(io.BytesIO(block)) if block else {}).get(Base.Orientation, 1)
+
+
 def orientation_only(block: bytes | None) -> bytes | None:
-    first = read_directory(io.BytesIO(block)) if block else {}
-    if first.get(Base.Orientation, 1) == 1:
+    if orientation(block) == 1:
         return None
     exif = Image.Exif()
-    exif[Base.Orientation] = first[Base.Orientation]
+    exif[Base.Orientation] = orientation(block)
     return exif.tobytes().removeprefix(PREFIX)
 
 

@@ -1,13 +1,15 @@
 """The one-call interface for Python programs."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..config.errors import UsageError
-from ..config.treatment import AUTO, ENGINES, Treatment
+from ..config.treatment import AUTO, DEFAULT_ENGINE, INPAINT, Treatment
 from .denoiser import Denoiser, channel_groups
+from .planes import Mask
 from .window import Samples
 
 _MOST_CHANNELS = 64
@@ -17,10 +19,12 @@ def denoise(
     image: ArrayLike,
     noise: str = AUTO,
     *,
-    engine: str = ENGINES[0],
+    engine: str = DEFAULT_ENGINE,
     sigma: float | None = None,
     strength: float = 1.0,
     rgb: bool | None = None,
+    mask: ArrayLike | None = None,
+    model: str | Path | None = None,
     full_scale: float | None = None,
     device: str = "auto",
 ) -> Samples:
@@ -28,30 +32,50 @@ def denoise(
 
     Args:
         image: (height, width) or (height, width, channels), of integers or floats in any range.
-            NaN stays NaN and does not spread. Float results are not clipped.
-        noise: `awg`, `jpeg`, `stripe`, `salt-pepper`, `poisson`, `camera`, or `auto` to detect it.
-        engine: `pyramid`.
+            NaN stays NaN and does not spread, except in `inpaint`. Floats are not clipped.
+        noise: `awg`, `jpeg`, `stripe`, `salt-pepper`, `poisson`, `camera`; `inpaint` to fill NaN
+            and `mask`; or `auto` to detect it.
+        engine: `pyramid`, `mlp`, `bm-mlp` or `bpfa`.
         sigma: The level of `awg` noise on a 0-255 scale. Estimated by default.
         strength: The share of the noise to remove, from 0 to 1.
         rgb: Whether the channels are RGB or RGBA; alpha is then kept exactly. True by default for
             three or four channels. Otherwise each channel is denoised alone.
+        mask: For `inpaint`, which it implies: true where a pixel or a sample is missing.
+        model: A file from `dctl train`, in place of the shipped weights.
         full_scale: The value of white, which `sigma` is relative to. Inferred by default.
         device: `auto`, `cpu`, `cuda` or `cuda:N`. Models stay loaded between calls.
 
     Raises:
         UsageError: A `ValueError` that says which argument to change.
+        ModelError: `model` is damaged, or is for another noise type or engine.
     """
-    treatment = Treatment(noise, engine, sigma, strength)
+    treatment = Treatment(noise, engine, sigma, strength, Path(model) if model else None)
+    treatment = treatment if mask is None else treatment.masked()
     array = np.asarray(image)
     _check(array, rgb, full_scale)
     plane = np.atleast_3d(array)
     channels = plane.shape[2]
     rgb = channels in (3, 4) if rgb is None else rgb
+    holes = _holes(mask, plane, treatment)
     denoiser, result = _denoiser(device), plane.copy()
-    for group in channel_groups(channels, rgb=rgb, alpha=[3] if rgb else []):
-        plan = denoiser.plan([plane[..., group]], treatment, full_scale=full_scale)
-        result[..., group] = denoiser.apply(plan, plane[..., group]).samples
+    for group in channel_groups(channels, rgb=rgb, alpha=range(3, channels * rgb), engine=engine):
+        part, missing = plane[..., group], None if holes is None else holes[..., group]
+        plan = denoiser.plan([part], treatment, full_scale=full_scale, masks=[missing])
+        result[..., group], _ = denoiser.apply(plan, part, missing)
     return result.reshape(array.shape)
+
+
+def _holes(mask: ArrayLike | None, plane: Samples, treatment: Treatment) -> Mask | None:
+    if mask is None:
+        if treatment.noise == INPAINT and not np.isnan(plane).any():
+            raise UsageError("inpaint needs a mask, or NaN where the image is missing")
+        return None
+    holes = np.atleast_3d(mask).astype(bool)
+    if holes.shape not in (plane.shape, (*plane.shape[:2], 1)):
+        raise UsageError(
+            f"mask is {np.shape(mask)}, and must be {plane.shape[:2]} or {plane.shape}"
+        )
+    return np.broadcast_to(holes, plane.shape)
 
 
 def _check(array: Samples, rgb: bool | None, full_scale: float | None) -> None:

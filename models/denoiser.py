@@ -2,68 +2,68 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..config.errors import ModelError
-from ..config.treatment import AUTO, NONE, Treatment
-from .detection import Detector
+from ..config.errors import UsageError
+from ..config.treatment import AUTO, BPFA, ENGINES, INPAINT, NONE, Treatment, refusal
+from .detection import MIXED, RANDOM, Detector
 from .devices import choose_device
-from .model_file import find_model, load_model
+from .engines import dictionary
+from .library import Library
 from .noise import NOISE_TYPES
-from .noise.blocks import SIDE
-from .noise.filters import FILL_REACH, fill, in_bands
-from .tiling import TiledNetwork
+from .planes import SMALLEST, Mask, as_image, as_plane, overview, simplest, split_missing
 from .window import Samples, Window, choose_window
 
-_SMALLEST = 2 * SIDE
 _BAND_SAMPLES = 100_000
+_PROBE = 512  # the side of the piece in which to look for a second type of noise
+_FAINTEST_JUDGED = 2 / 255  # models have not learnt to estimate the error of fainter noise
+
+
+class Step(NamedTuple):
+    noise: str
+    level: Tensor
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What will be done to every plane of one grey or RGB picture or stack."""
+    """What will be done to every plane of one picture or stack. A mixture takes two steps."""
 
-    noise: str
-    level: Tensor
+    treatment: Treatment
+    steps: tuple[Step, ...]
     window: Window
-    strength: float
     no_data: float | None
     evidence: dict[str, float]  # from `auto`: the probability of each likely type
 
+    @property
+    def noise(self) -> str:
+        return self.steps[0].noise if self.steps else NONE
 
-@dataclass(frozen=True)
-class Restored:
-    samples: Samples
-    model: str | None
-    sigma: float  # on a 0-255 scale: awg's level, or else the deviation of what was removed
+
+@dataclass
+class Facts:
+    """What the engines report of one plane."""
+
+    models: list[str] = field(default_factory=list)
+    sigma: float | None = None  # on a 0-255 scale: the level, or else the RMS of what was removed
+    atoms: int | None = None  # the size of the dictionary that BPFA inferred
+    # Estimated mean squared errors before and after, in units of the window's peak.
+    errors: tuple[float, float] | None = None
 
 
 class Denoiser:
-    """Keeps models warm on one device. Planes are (height, width, 1 or 3), of any real type.
-
-    Model files in `models` are used in place of the shipped ones of the same name.
-    """
+    """Keeps models warm on one device. Planes are (height, width, channels), of any real type."""
 
     def __init__(self, device: str = "auto", models: Path | None = None) -> None:
         self.device = choose_device(device)
-        self._own_models = models
-        self._networks: dict[tuple[str, int], TiledNetwork] = {}
+        self.library = Library(self.device, models)
         self._detector = Detector.load()
-
-    def network(self, noise: str, channels: int) -> TiledNetwork:
-        if (noise, channels) not in self._networks:
-            path = find_model(noise, channels, self._own_models)
-            model = load_model(path)
-            if (model.card.noise, model.network.shape.outputs) != (noise, channels):
-                raise ModelError(f"{path} holds a model for other noise or channels than its name")
-            self._networks[noise, channels] = TiledNetwork(model, self.device)
-        return self._networks[noise, channels]
 
     def plan(
         self,
@@ -72,122 +72,160 @@ class Denoiser:
         *,
         full_scale: float | None = None,
         no_data: float | None = None,
+        masks: Sequence[Mask | None] = (),
     ) -> Plan:
         """Judge the range, noise type and level from one plane, or a few of a stack."""
-        filled = [_split_missing(_simplest(plane), no_data)[0] for plane in planes]
+        treatment = self.library.settle(treatment)
+        filled = [
+            _prepare(plane, no_data, mask)[0]
+            for plane, mask in zip(planes, masks or [None] * len(planes), strict=True)
+        ]
         window = choose_window(filled, full_scale)
-        images = [_as_image(_overview(plane), window) for plane in filled]
-        noise, evidence = treatment.noise, {}
         if treatment.sigma is not None:
             level = torch.full((1, 1, 1, 1), min(1.0, treatment.sigma / _to_255(window)))
-            return Plan("awg", level, window, treatment.strength, no_data, evidence)
-        if noise == AUTO:
-            big_enough = min(planes[0].shape[:2]) >= _SMALLEST and planes[0].dtype != bool
-            noise, evidence = self._detector.detect(images) if big_enough else (NONE, {})
-        levels = [NOISE_TYPES[noise].estimate(image) for image in images if noise != NONE]
-        level = torch.cat(levels).median(0, keepdim=True).values if levels else torch.empty(0)
-        return Plan(noise, level, window, treatment.strength, no_data, evidence)
+            return Plan(treatment, (Step("awg", level),), window, no_data, {})
+        images = [as_image(overview(_judged(plane)), window) for plane in filled]
+        if treatment.noise != AUTO:
+            return Plan(treatment, (_step(treatment.noise, images),), window, no_data, {})
+        if min(planes[0].shape[:2]) < SMALLEST or planes[0].dtype == bool:
+            return Plan(treatment, (), window, no_data, {})
+        steps, evidence = self._detect(images, treatment)
+        return Plan(treatment, steps, window, no_data, evidence)
 
-    def apply(self, plan: Plan, plane: Samples) -> Restored:
-        """A new plane of the same shape and type. Missing samples come back as they were."""
-        if plan.noise == NONE:
-            return Restored(plane.copy(), None, 0)
-        original = _simplest(plane)
-        samples, missing = _split_missing(original, plan.no_data)
-        network = self.network(plan.noise, samples.shape[2])
-        image = NOISE_TYPES[plan.noise].restore(
-            _as_image(samples, plan.window, missing), plan.level, network
-        )
-        restored, result = _as_plane(image, samples), np.empty(plane.shape, plane.dtype)
-        removed, step = 0.0, 1 + _BAND_SAMPLES // samples[0].size
-        for rows in (slice(top, top + step) for top in range(0, len(plane), step)):
-            result[rows], squares = _in_own_units(plan, restored[rows], samples[rows])
-            removed += squares
+    def apply(self, plan: Plan, plane: Samples, mask: Mask | None = None) -> tuple[Samples, Facts]:
+        """A new plane of the same shape and type.
+
+        `inpaint` fills NaN and the samples of `mask`. Other missing samples come back as they were.
+        """
+        samples, missing = _prepare(plane, plan.no_data, mask)
+        inpainting, facts = plan.noise == INPAINT, Facts()
+        if not plan.steps or (inpainting and missing is None):
+            return plane.copy(), facts
+        if inpainting and missing is not None and missing.all((0, 1)).any():
+            raise UsageError("everything is missing, so there is nothing to inpaint from")
+        image = as_image(samples, plan.window, missing, fill=not inpainting)
+        for step in plan.steps:
+            image = self._restore(image, step, plan.treatment, facts)
+        holes = missing if inpainting else None
+        result, removed = _in_own_units(plan, as_plane(image, samples), samples, holes, plane)
         if missing is not None:
-            np.copyto(result, original, where=missing)
-        sigma = plan.level.item() if plan.noise == "awg" else math.sqrt(removed / samples.size)
-        return Restored(result, network.label, sigma * _to_255(plan.window))
+            wanted = inpainting and np.isnan(plane) | (False if mask is None else mask)
+            np.copyto(result, plane, where=missing & np.logical_not(wanted))
+        return result, _in_user_units(facts, plan, removed, plane.dtype.kind != "f")
+
+    def _detect(
+        self, images: list[Tensor], treatment: Treatment
+    ) -> tuple[tuple[Step, ...], dict[str, float]]:
+        """Stripes and impulses go first. What they hid shows in a piece that is rid of them."""
+        noise, evidence = self._detector.detect(images)
+        if noise == NONE:
+            return (), evidence
+        first = _step(_nearest_treated(noise, treatment.engine), images)
+        if evidence.get(MIXED.get(noise, ""), 0) < 0.2:
+            return (first,), evidence
+        pieces = [self._restore(_middle(image), first, Treatment(), Facts()) for image in images]
+        noise, _ = self._detector.detect(pieces)
+        if noise not in RANDOM:
+            return (first,), evidence
+        return (first, _step(_nearest_treated(noise, treatment.engine), pieces)), evidence
+
+    def _restore(self, image: Tensor, step: Step, treatment: Treatment, facts: Facts) -> Tensor:
+        if treatment.engine == BPFA:
+            given = None if treatment.sigma is None else step.level.item()
+            image, facts.sigma, facts.atoms = dictionary.restore(image, *step, given, self.device)
+            facts.models.append(BPFA)
+            return image
+        network = self.library.network(treatment, step.noise, image.shape[1])
+        parts = image.split(network.model.network.shape.outputs, dim=1)
+        results, doubts = zip(*(network.restore(part, step.level) for part in parts), strict=True)
+        facts.models.append(network.model.label)
+        if step.noise == "awg":
+            facts.sigma = step.level.item()
+        if doubts[0] is not None:
+            before, after = torch.stack(doubts).mean(0).tolist()
+            facts.errors = before, after
+        return results[0] if len(parts) == 1 else torch.cat(results, dim=1)
 
 
-def channel_groups(channels: int, *, rgb: bool, alpha: Sequence[int] = ()) -> list[slice]:
-    """The channels that are denoised together: RGB as one, others alone, alpha not at all."""
-    alone = [index for index in range(3 if rgb else 0, channels) if index not in alpha]
-    return [slice(0, 3)] * rgb + [slice(index, index + 1) for index in alone]
+def channel_groups(
+    channels: int, *, rgb: bool, alpha: Sequence[int] = (), engine: str = ""
+) -> list[slice]:
+    """The channels that are denoised together: RGB as one, others alone, alpha not at all.
+
+    BPFA learns how any bands go together, so it takes all that come before the first alpha.
+    """
+    joint = min(alpha, default=channels) if engine == BPFA else 3 * rgb
+    alone = [index for index in range(joint, channels) if index not in alpha]
+    return [slice(0, joint)] * (joint > 0) + [slice(index, index + 1) for index in alone]
 
 
-def _simplest(plane: Samples) -> Samples:
-    """One channel of a grey picture stored as RGB, whose noise no colour model expects."""
-    for view in (plane[::16, ::16], plane):
-        if not (view[..., 1:] == view[..., :1]).all():
-            return plane
-    return plane[..., :1]
+def _prepare(
+    plane: Samples, no_data: float | None, mask: Mask | None
+) -> tuple[Samples, Mask | None]:
+    if mask is None:
+        return split_missing(simplest(plane), no_data)
+    return split_missing(plane, no_data, np.broadcast_to(mask, plane.shape))
 
 
-def _split_missing(
-    plane: Samples, no_data: float | None
-) -> tuple[Samples, NDArray[np.bool] | None]:
-    """The plane with a typical value for NaN, infinite and no-data samples, and where they were."""
-    missing = None
-    if plane.dtype.kind == "f":  # rasters also mark gaps with the largest floats, without a tag
-        missing = ~(np.abs(plane) < np.float32(9e36))
-    if no_data is not None:
-        missing = plane == no_data if missing is None else missing | (plane == no_data)
-    if missing is None or not missing.any():
-        return plane, None
-    step = 1 + len(plane) // 256
-    valid = plane[::step][~missing[::step]]
-    valid = valid if valid.size else plane[~missing]
-    typical = np.median(valid) if valid.size else 0
-    return np.where(missing, plane.dtype.type(typical), plane), missing
+def _judged(plane: Samples) -> Samples:
+    """Detectors and estimators read grey or RGB. Of other bands, the first speaks for all."""
+    return plane if plane.shape[2] in (1, 3) else plane[..., :1]
 
 
-def _overview(plane: Samples) -> Samples:
-    """At most 8 bands of 256 pixels along each axis: enough to judge, whatever the size."""
-    for axis in (0, 1):
-        if plane.shape[axis] > 2048:
-            # Whole multiples of 16 apart, so that a JPEG grid runs on across the joins.
-            starts = np.arange(8) * ((plane.shape[axis] - 256) // (7 * 16) * 16)
-            plane = plane.take((starts[:, None] + np.arange(256)).ravel(), axis)
-    return plane
+def _middle(image: Tensor) -> Tensor:
+    top, left = (max(0, extent - _PROBE) // 2 for extent in image.shape[2:])
+    return image[..., top : top + _PROBE, left : left + _PROBE]
 
 
-def _as_image(samples: Samples, window: Window, missing: NDArray[np.bool] | None = None) -> Tensor:
-    unit = window.normalise(samples)
-    if missing is not None:
-        filled = in_bands(_fill_missing, _as_batch(unit), _as_batch(missing), reach=FILL_REACH)
-        unit = _as_plane(filled, samples)
-    if min(unit.shape[:2]) < _SMALLEST:
-        lacking = [(0, max(0, _SMALLEST - extent)) for extent in unit.shape[:2]]
-        unit = np.pad(unit, [*lacking, (0, 0)], "symmetric")
-    return _as_batch(unit)
+def _step(noise: str, images: Sequence[Tensor]) -> Step:
+    levels = torch.cat([NOISE_TYPES[noise].estimate(image) for image in images])
+    return Step(noise, levels.median(0, keepdim=True).values)
 
 
-def _fill_missing(image: Tensor, missing: Tensor) -> Tensor:
-    return torch.where(missing, fill(image, torch.where(missing, 1e-6, 1.0)), image)
-
-
-def _as_batch(plane: Samples) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(plane))[None].permute(0, 3, 1, 2)
-
-
-def _as_plane(image: Tensor, like: Samples) -> Samples:
-    return image[0, :, : like.shape[0], : like.shape[1]].permute(1, 2, 0).numpy()
+def _nearest_treated(noise: str, engine: str) -> str:
+    if noise in ENGINES[engine]:
+        return noise
+    if noise in RANDOM:
+        return "awg"
+    raise UsageError(f"auto found {noise}, and {refusal(engine, noise)}")
 
 
 def _in_own_units(
-    plan: Plan, restored: NDArray[np.float32], samples: Samples
+    plan: Plan, restored: NDArray[np.float32], samples: Samples, holes: Mask | None, like: Samples
 ) -> tuple[Samples, float]:
-    """Rows of a result, and the sum of squares removed. What was left alone stays exact."""
-    noisy = plan.window.normalise(samples)
-    removed = noisy - restored
-    if plan.strength < 1:
-        restored += (1 - plan.strength) * removed
-    result = plan.window.denormalise(restored, samples)
-    keep = (removed == 0) | (plan.strength == 0)
-    if plan.no_data is not None:
-        keep |= result == plan.no_data
-    np.copyto(result, samples, where=keep)
-    return result, float(np.square(removed, out=removed).sum())
+    """The result, and the RMS of what was removed. What was left alone stays exact."""
+    result, strength = np.empty(like.shape, like.dtype), plan.treatment.strength
+    squares, step = 0.0, 1 + _BAND_SAMPLES // samples[0].size
+    for rows in (slice(top, top + step) for top in range(0, len(samples), step)):
+        unit, before = restored[rows], samples[rows]
+        removed = plan.window.normalise(before) - unit
+        if holes is not None:
+            removed[holes[rows]] = 0
+        if strength < 1:
+            unit += (1 - strength) * removed
+        after = plan.window.denormalise(unit, before)
+        keep = (removed == 0) | (strength == 0)
+        if holes is not None:
+            keep &= ~holes[rows]
+        if plan.no_data is not None:
+            keep |= after == plan.no_data
+        np.copyto(after, before, where=keep)
+        result[rows] = after
+        squares += float(np.square(removed, out=removed).sum())
+    return result, math.sqrt(squares / samples.size)
+
+
+def _in_user_units(facts: Facts, plan: Plan, removed: float, rounded: bool) -> Facts:
+    """An estimate is kept only where the model worked as it did when it learnt to make one."""
+    treatment, window = plan.treatment, plan.window
+    facts.sigma = (removed if facts.sigma is None else facts.sigma) * _to_255(window)
+    as_trained = len(plan.steps) == 1 and treatment.strength == 1 and treatment.sigma is None
+    if facts.errors and as_trained and facts.errors[0] > _FAINTEST_JUDGED**2:
+        before, after = (error * window.span**2 for error in facts.errors)
+        facts.errors = before / window.peak**2, (after + rounded / 12) / window.peak**2
+    else:
+        facts.errors = None
+    return facts
 
 
 def _to_255(window: Window) -> float:

@@ -7,12 +7,14 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from ..config.model_files import SHIPPED
 from ..config.treatment import NONE
 from .evidence import has_impulses, measure
-from .model_file import SHIPPED
 from .noise import NOISE_TYPES
 
-CLASSES = (NONE, *NOISE_TYPES)
+RANDOM = ("awg", "poisson", "camera")
+MIXED = {name: f"{name} and noise" for name in ("stripe", "salt-pepper")}
+CLASSES = (NONE, *(n for n, noise in NOISE_TYPES.items() if noise.detectable), *MIXED.values())
 FILE_NAME = "detector.safetensors"
 _WIDTH = 96
 
@@ -48,7 +50,8 @@ class Detector(nn.Module):
             for name, p in zip(CLASSES, chances.tolist(), strict=True)
             if p >= 0.01
         }
-        noise = max(likely, key=likely.__getitem__)
+        firsts = [name for name in CLASSES if name not in MIXED.values()]
+        noise = max(firsts, key=lambda n: likely.get(n, 0) + likely.get(MIXED.get(n, ""), 0))
         if noise == "salt-pepper" and not any(map(has_impulses, images)):
             noise = NONE
         return noise, likely

@@ -22,6 +22,11 @@ def choose_device(name: str) -> torch.device:
     return torch.device(chosen)
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Emulated, it is slower than float32."""
+    return device.type == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def tune_process(threads: int | None = None) -> None:
     """Match threads to the usable cores, and let the allocator reuse tile-sized buffers.
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .noise.blocks import AT_LIMIT, HIGH, LOW, SIDE, band, is_drawing, power, sample_blocks
-from .noise.filters import luma
+from .noise.filters import luma, median
 from .noise.impulses import densities
 
 _U, _V = torch.arange(SIDE)[:, None], torch.arange(SIDE)
@@ -83,7 +83,7 @@ def _signal_dependence(blocks: Tensor, spectra: Tensor) -> Tensor:
 def _outliers(blocks: Tensor, image: Tensor) -> Tensor:
     """How common clipped samples, lone extremes and samples far from their block's median are."""
     flat = blocks.flatten(2)
-    away = (flat - flat.median(2, keepdim=True).values).abs()
+    away = (flat - median(flat, 2)).abs()
     extreme = ((flat - 0.5).abs() - 0.5).abs() < AT_LIMIT
     far = away > 0.25
     masks = [extreme, (flat - 0.5).abs() > 0.51, far & extreme, far & ~extreme, away == 0]
@@ -101,7 +101,7 @@ def _along(lines: Tensor) -> Tensor:
     whole = len(jumps) // SIDE * SIDE
     phases = (jumps[:whole].view(-1, SIDE).mean(0) + 1e-5).log().sort().values
     bend = steps.diff(dim=1)
-    shared = bend.median(0).values.abs()
+    shared = median(bend, 0).abs()
     agreement = bend.sign().mean(0).abs()
     stripes = torch.stack([shared.median(), shared.mean(), bend.abs().mean()])
     grid = phases[[-1, -2, 0]] - phases[3]

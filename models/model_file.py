@@ -1,18 +1,20 @@
 """A model on disk: one safetensors file whose metadata is its card. Nothing is unpickled."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from ..config.errors import ModelError
-from .engines.pyramid import Pyramid, Shape
+from ..config.model_files import SHIPPED, SUFFIX, keep_copy, model_label, model_name
+from ..config.treatment import DEFAULT_ENGINE, ENGINES
+from .engines import NETWORKS, Engine
+from .noise import NOISE_TYPES
 
 FORMAT = 1
-SHIPPED = Path(__file__).parent / "weights"
 
 
 @dataclass(frozen=True)
@@ -26,48 +28,71 @@ class Card:
     minutes: float = 0
     steps: int = 0
     scores: dict[str, float] = field(default_factory=dict)
-    engine: str = "pyramid"
+    engine: str = DEFAULT_ENGINE
+    recipe: str = ""
 
 
 @dataclass(frozen=True)
 class Model:
-    network: Pyramid
+    network: Engine
     card: Card
     label: str  # the file's stem and the start of its SHA-256
 
-
-def model_name(noise: str, channels: int) -> str:
-    return f"pyramid-{noise}-{'grey' if channels == 1 else 'colour'}"
-
-
-def model_path(folder: Path, noise: str, channels: int) -> Path:
-    return folder / f"{model_name(noise, channels)}.safetensors"
+    @property
+    def name(self) -> str:
+        """The shipped model that this one can stand in for."""
+        return model_name(self.card.engine, self.card.noise, self.network.shape.outputs)
 
 
-def find_model(noise: str, channels: int, own: Path | None) -> Path:
-    """The file in a user's `own` folder, or else the shipped one."""
-    path = model_path(own or SHIPPED, noise, channels)
-    return path if path.exists() else model_path(SHIPPED, noise, channels)
-
-
-def save_model(path: Path, network: Pyramid, card: Card) -> None:
-    """Write in half precision, which costs under 0.001 dB, replacing `path` in one step."""
+def save_model(path: Path, network: Engine, card: Card) -> None:
+    """Write in half precision, which costs under 0.001 dB."""
     tensors = {name: w.half().cpu().contiguous() for name, w in network.state_dict().items()}
     about = {"format": FORMAT, "shape": asdict(network.shape), "card": asdict(card)}
-    partial = path.with_suffix(".part")
-    partial.write_bytes(save(tensors, {"denoised": json.dumps(about)}))
-    partial.replace(path)
+    _replace(path, save(tensors, {"denoised": json.dumps(about)}))
+
+
+def install_model(path: Path, folder: Path) -> Path:
+    """Copy a usable model to where it stands in for the shipped one of its kind."""
+    installed = folder / f"{load_model(path).name}{SUFFIX}"
+    if installed.exists() and folder.resolve() != SHIPPED:
+        keep_copy(installed)
+    _replace(installed, path.read_bytes())
+    return installed
 
 
 def load_model(path: Path) -> Model:
     try:
-        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        label = model_label(path)
         with safe_open(path, "pt") as file:
             about = json.loads(file.metadata()["denoised"])
             if about["format"] > FORMAT:
                 raise ModelError(f"{path} was made by a newer release of denoised; upgrade")
-            network = Pyramid(Shape(**about["shape"]))
-            network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-        return Model(network, Card(**about["card"]), f"{path.stem}@{digest[:12]}")
+            weights = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
+        card = Card(**about["card"])
+        kind = NETWORKS[card.engine]
+        with torch.device("meta"):  # nothing is allocated on the word of the metadata
+            network = kind(kind.Layout(**about["shape"]))
+        network.load_state_dict(weights, assign=True)
+        _check(network, card)
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ModelError(f"{path} is not a usable denoised model: {error}") from error
+    return Model(network, card, label)
+
+
+def _check(network: Engine, card: Card) -> None:
+    shape = network.shape
+    if card.noise not in ENGINES[card.engine] or shape.outputs not in (1, 3):
+        raise ValueError(f"{card.engine} has no {shape.outputs}-channel form for {card.noise}")
+    noise = NOISE_TYPES[card.noise]
+    if shape.inputs != (shape.outputs if shape.paper else noise.inputs(shape.outputs)):
+        raise ValueError(f"its {shape.inputs} input planes are not those of {card.noise}")
+    if not all(weight.isfinite().all() for weight in network.parameters()):
+        raise ValueError("some of its weights are not numbers")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """In one step, since a worker may be about to read it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.stem}.part")
+    partial.write_bytes(content)
+    partial.replace(path)

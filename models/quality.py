@@ -30,6 +30,10 @@ class Error:
             self.total += float(np.square(difference).sum(where=valid))
             self.count += int(valid.sum())
 
+    def add_estimate(self, mean_square: float, count: int) -> None:
+        self.total += mean_square * count
+        self.count += count
+
     @property
     def psnr(self) -> float | None:
         """In dB; None where the images are identical, since JSON has no infinity."""

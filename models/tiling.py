@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .engines.fused import fuse
+from .devices import has_bfloat16
 from .model_file import Model
 from .noise import NOISE_TYPES
 
-# On a CPU, larger tiles repeat less at their borders; this size takes about 300 MB.
-_CPU_TILE, _GPU_TILE, _GPU_BATCH = 1408, 1024, 8
+_GPU_TILE, _GPU_BATCH = 1024, 8
 _SMALLEST_TILE = 256
 
 
@@ -42,26 +41,28 @@ def spans(extent: int, tile: int, halo: int, multiple: int) -> list[Span]:
 
 
 class TiledNetwork:
-    """A model made ready for a device. Takes and returns CPU images of at least 8x8."""
+    """A model made ready for a device."""
 
     def __init__(self, model: Model, device: torch.device) -> None:
-        on_gpu = device.type == "cuda"
-        self.label = model.label
-        self.tile, self.batch = (_GPU_TILE, _GPU_BATCH) if on_gpu else (_CPU_TILE, 1)
-        if model.network.shape.inputs > 4:  # its input planes take more memory than its layers
-            self.tile = min(self.tile, _GPU_TILE)
-        self._device, self._dtype = device, torch.float16 if on_gpu else torch.float32
-        self._noise, self._multiple = NOISE_TYPES[model.card.noise], model.network.shape.multiple
-        self._halo = _round_up(model.network.shape.reach + self._noise.reach, self._multiple)
-        self._network = model.network.place(device, self._dtype)
-        if not on_gpu:
-            fuse(self._network)
+        shape, on_gpu = model.network.shape, device.type == "cuda"
+        self.model, self.device, self.noise = model, device, NOISE_TYPES[model.card.noise]
+        self.tile, self.batch = (
+            (min(shape.tile, _GPU_TILE), _GPU_BATCH) if on_gpu else (shape.tile, 1)
+        )
+        self.halo = _round_up(shape.reach + self.noise.reach, shape.multiple)
+        self.half = torch.float16 if on_gpu else torch.bfloat16 if has_bfloat16(device) else None
+        model.network.streamline(device)
 
     @torch.no_grad()
-    def __call__(self, image: Tensor, level: Tensor) -> Tensor:
+    def restore(self, image: Tensor, level: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Denoise one CPU image of at least 8x8.
+
+        Also returns the mean squared error before and after, if the model estimates them.
+        """
         while True:
+            run = _Pass(self)
             try:
-                return self._run(image, level.to(self._device))
+                return self.noise.restore(image, level, run), run.doubt
             except torch.OutOfMemoryError:
                 if self.batch > 1:
                     self.batch //= 2
@@ -70,21 +71,44 @@ class TiledNetwork:
                 else:
                     raise
 
-    def _run(self, image: Tensor, level: Tensor) -> Tensor:
-        result = torch.empty_like(image)
-        axes = (spans(extent, self.tile, self._halo, self._multiple) for extent in image.shape[2:])
+
+class _Pass:
+    """The tiles of one image."""
+
+    def __init__(self, tiled: TiledNetwork) -> None:
+        self._tiled, self._network = tiled, tiled.model.network
+        self._doubts: Tensor | None = None  # of the latest batch
+        self.doubt: Tensor | None = None
+
+    def __call__(self, image: Tensor, level: Tensor) -> Tensor:
+        tiled, shape = self._tiled, self._network.shape
+        result, level = torch.empty_like(image[:, : shape.outputs]), level.to(tiled.device)
+        axes = (spans(extent, tiled.tile, tiled.halo, shape.multiple) for extent in image.shape[2:])
         tiles = list(product(*axes))
-        for first in range(0, len(tiles), self.batch):
-            batch = tiles[first : first + self.batch]
+        for first in range(0, len(tiles), tiled.batch):
+            batch = tiles[first : first + tiled.batch]
             noisy = torch.cat([_cut(image, rows.read, columns.read) for rows, columns in batch])
-            restored = self._noise.restore_tiles(noisy.to(self._device), level, self._layers).cpu()
-            for (rows, columns), tile in zip(batch, restored, strict=True):
-                result[0, :, rows.write, columns.write] = tile[:, rows.keep, columns.keep]
+            restored = tiled.noise.restore_tiles(noisy.to(tiled.device), level, self._solve).cpu()
+            for index, (rows, columns) in enumerate(batch):
+                kept = restored[index, :, rows.keep, columns.keep]
+                result[0, :, rows.write, columns.write] = kept
+                self._add_doubt(index, rows.keep, columns.keep, kept.numel() / result.numel())
         return result
 
-    def _layers(self, features: Tensor) -> Tensor:
-        features = features.to(self._dtype).contiguous(memory_format=torch.channels_last)
-        return self._network(features).float()
+    def _solve(self, noisy: Tensor, level: Tensor) -> Tensor:
+        tiled = self._tiled
+        # bfloat16 keeps 8 bits of each feature, too few to tell faint noise from the picture.
+        halved = tiled.half == torch.float16 or (tiled.half and tiled.noise.is_coarse(level))
+        with torch.autocast(tiled.device.type, tiled.half, enabled=bool(halved)):
+            image, _, self._doubts = self._network.solve(tiled.noise, noisy, level)
+        return image
+
+    def _add_doubt(self, index: int, rows: slice, columns: slice, share: float) -> None:
+        if self._doubts is not None:
+            side = self._network.shape.multiple
+            down, across = (slice(s.start // side, -(-s.stop // side)) for s in (rows, columns))
+            doubt = share * self._doubts[index, :, down, across].mean((1, 2)).cpu()
+            self.doubt = doubt if self.doubt is None else self.doubt + doubt
 
 
 def _cut(image: Tensor, rows: slice, columns: slice) -> Tensor:

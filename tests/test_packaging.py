@@ -3,8 +3,9 @@ import sys
 import tomllib
 from pathlib import Path
 
+from denoised.config.model_files import SHIPPED
 from denoised.config.treatment import AUTO, NOISES
-from denoised.models.model_file import SHIPPED, load_model
+from denoised.models.model_file import load_model
 from denoised.models.noise import NOISE_TYPES
 from denoised.models.training.recipes import RECIPES
 
@@ -23,7 +24,7 @@ def test_every_noise_type_has_a_queue_and_trained_weights():
     assert {recipe.noise for recipe in RECIPES.values()} == set(NOISE_TYPES)
     for name, recipe in RECIPES.items():
         card = load_model(SHIPPED / f"{name}.safetensors").card
-        assert card.noise == recipe.noise
+        assert (card.engine, card.noise) == (recipe.engine, recipe.noise)
         assert card.scores["psnr"] > card.scores["psnr_input"]
     assert sum(path.stat().st_size for path in SHIPPED.glob("*.safetensors")) < 25e6
 

@@ -24,9 +24,12 @@ class Item:
     path: Path
     relative: Path  # its name below the output folder
     reference: Path | None
+    mask: Path | None
 
 
-def collect(inputs: Sequence[Path], folder: Path, reference: Path | None) -> list[Item]:
+def collect(
+    inputs: Sequence[Path], folder: Path, reference: Path | None, mask: Path | None = None
+) -> list[Item]:
     """Every file named, and every file below each folder named, except earlier results."""
     found: dict[Path, Path] = {}
     unreadable: list[OSError] = []
@@ -43,14 +46,16 @@ def collect(inputs: Sequence[Path], folder: Path, reference: Path | None) -> lis
         raise UsageError(f"cannot read a folder: {unreadable[0]}")
     if not found:
         raise UsageError(f"there are no files in {', '.join(map(str, inputs))}")
-    if reference and not reference.is_dir():
-        if len(found) > 1:
-            raise UsageError("several images need a folder of references, not one file")
-        return [Item(path, relative, reference) for path, relative in found.items()]
+    if reference and not reference.is_dir() and len(found) > 1:
+        raise UsageError("several images need a folder of references, not one file")
     return [
-        Item(path, name, reference and find_reference(reference / name))
+        Item(path, name, _companion(reference, name), _companion(mask, name))
         for path, name in found.items()
     ]
+
+
+def _companion(given: Path | None, name: Path) -> Path | None:
+    return find_reference(given / name) if given and given.is_dir() else given
 
 
 def denoise_files(
@@ -65,7 +70,7 @@ def denoise_files(
         record = {"input": str(item.path), "output": None, "state": FAILED, "error": None}
         record |= dict.fromkeys(field.name for field in fields(Outcome))
         record |= {"noise": template.treatment.noise, "engine": template.treatment.engine}
-        request = replace(template, path=item.path, reference=item.reference)
+        request = replace(template, path=item.path, reference=item.reference, mask=item.mask)
         try:
             path, outcome = _denoise(
                 denoiser,

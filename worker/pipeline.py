@@ -16,13 +16,16 @@ from statistics import fmean
 
 import numpy as np
 
+from ..config.errors import ImageError, MaskMissingError, UsageError
 from ..config.output import Output
-from ..config.treatment import NONE, Treatment
+from ..config.treatment import INPAINT, NONE, Treatment
 from ..db.records import Outcome
+from ..imaging.masks import Masks
 from ..imaging.reading import open_image, read_page
 from ..imaging.source import Page, Samples, Source, Stamp, white_of
 from ..imaging.writing import choose_format, result_name, write_result
-from ..models.denoiser import Denoiser, Plan, channel_groups
+from ..models.denoiser import Denoiser, Facts, Plan, channel_groups
+from ..models.planes import Mask
 from .disk import flush, sha256
 from .scoring import Scorer
 
@@ -37,6 +40,7 @@ class Request:
     output: Output
     max_megapixels: float
     reference: Path | None = None
+    mask: Path | None = None  # for `inpaint`; white is missing
 
 
 class Pipeline:
@@ -44,15 +48,16 @@ class Pipeline:
 
     def __init__(self, stack: ExitStack, denoiser: Denoiser, request: Request) -> None:
         self._stack, self._denoiser, self._request = stack, denoiser, request
+        self._treatment = denoiser.library.settle(request.treatment)
         self._timings: defaultdict[str, float] = defaultdict(float)
         self._plans: dict[Page, list[tuple[slice, Plan]]] = {}
         self._only_page: Samples | None = None
-        self._models: set[str] = set()
-        self._sigmas: list[float] = []
+        self._facts: list[Facts] = []
         with self._timed("read"):
             self._source: Source = stack.enter_context(
                 open_image(request.path, request.max_megapixels)
             )
+        self._masks = self._open_masks() if self._treatment.noise == INPAINT else None
         self._format = choose_format(self._source, request.output)
         self.samples = sum(
             page.shape[0] * page.shape[1] * page.shape[2] for page in self._source.pages
@@ -64,19 +69,7 @@ class Pipeline:
         for index, page in enumerate(self._source.pages):
             alike[page].append(index)
         for page, indices in alike.items():
-            planes = self._typical_planes(indices)
-            with self._timed("plan"):
-                self._plans[page] = [
-                    (
-                        group,
-                        self._denoiser.plan(
-                            [p[..., group] for p in planes],
-                            self._request.treatment,
-                            no_data=page.no_data,
-                        ),
-                    )
-                    for group in channel_groups(page.shape[2], rgb=page.rgb, alpha=page.alpha)
-                ]
+            self._plans[page] = list(self._plan_channels(page, self._typical_planes(indices)))
         return self._noise()
 
     def result_name(self) -> str:
@@ -94,52 +87,88 @@ class Pipeline:
                     pass
                 shutil.copyfile(request.path, path)
             else:
-                note = f"{_SOFTWARE} ({request.treatment.engine}, {self._noise()})"
+                note = f"{_SOFTWARE} ({self._treatment.engine}, {self._noise()})"
                 stamp = Stamp(note, request.output.strip_metadata, request.output.quality)
                 write_result(path, self._format, self._source, planes, stamp)
             flush(path)
-        if scorer.active and (request.output.format == "jpeg" or request.output.quality):
+        if request.output.format == "jpeg" or request.output.quality:
             scorer = self._score_as_written(path)
         with self._timed("hash"):
             hashes = sha256(request.path), sha256(path)
         return self._outcome(scorer, *hashes)
 
-    def _typical_planes(self, indices: list[int]) -> list[Samples]:
+    def _open_masks(self) -> Masks | None:
+        request, pages = self._request, enumerate(self._source.pages)
+        if request.mask is None:
+            if any(page.dtype.kind == "f" and np.isnan(self._read(i)).any() for i, page in pages):
+                return None
+            raise MaskMissingError(
+                "it has no mask and no NaN, so nothing says what to inpaint",
+                "Supply a mask of the same name and size, white where the image is missing.",
+            )
+        try:
+            mask = self._stack.enter_context(open_image(request.mask, request.max_megapixels))
+        except ImageError as error:
+            raise type(error)(f"its mask cannot be used: {error}", error.remedy) from error
+        return Masks(mask, self._source)
+
+    def _typical_planes(self, indices: list[int]) -> dict[int, Samples]:
         """One from each third of a stack, but no blank one, which says nothing of its noise."""
-        found = []
+        found = {}
         for part in filter(len, np.array_split(indices, _PAGES_JUDGED)):
-            planes = map(self._read, np.roll(part, -(len(part) // 2)).tolist())
-            found += islice((plane for plane in planes if (plane != plane.flat[0]).any()), 1)
-        return found or [self._read(indices[0])]
+            planes = ((i, self._read(i)) for i in np.roll(part, -(len(part) // 2)).tolist())
+            found.update(islice(((i, p) for i, p in planes if (p != p.flat[0]).any()), 1))
+        return found or {indices[0]: self._read(indices[0])}
+
+    def _plan_channels(
+        self, page: Page, planes: dict[int, Samples]
+    ) -> Iterator[tuple[slice, Plan]]:
+        engine = self._treatment.engine
+        for group in channel_groups(page.shape[2], rgb=page.rgb, alpha=page.alpha, engine=engine):
+            with self._timed("plan"):
+                plan = self._denoiser.plan(
+                    [plane[..., group] for plane in planes.values()],
+                    self._treatment,
+                    no_data=page.no_data,
+                    masks=[self._mask(index, group) for index in planes],
+                )
+            yield group, plan
+
+    def _mask(self, index: int, channels: slice) -> Mask | None:
+        return self._masks.of_page(index)[..., channels] if self._masks else None
 
     def _restore(self, scorer: Scorer, progress: Callable[[float], None]) -> Iterator[Samples]:
         for index, page in enumerate(self._source.pages):
             noisy = self._read(index)
             with self._timed("denoise"):
-                restored = self._denoise(noisy, self._plans[page])
+                restored = self._denoise(index, noisy, scorer)
             with self._timed("score"):
                 scorer.add(index, self._plans[page], noisy, restored)
             progress((index + 1) / len(self._source.pages))
             yield restored
 
-    def _denoise(self, noisy: Samples, plans: list[tuple[slice, Plan]]) -> Samples:
+    def _denoise(self, index: int, noisy: Samples, scorer: Scorer) -> Samples:
         result = noisy
-        for channels, plan in plans:
+        for channels, plan in self._plans[self._source.pages[index]]:
+            part = noisy[..., channels]
             if plan.noise == NONE:
+                scorer.add_estimate(None, plan, part.size)
                 continue
-            restored = self._denoiser.apply(plan, noisy[..., channels])
-            self._models.add(str(restored.model))
-            self._sigmas.append(restored.sigma)
-            if restored.samples.shape == noisy.shape:
-                return restored.samples
+            restored, facts = self._denoiser.apply(plan, part, self._mask(index, channels))
+            self._facts.append(facts)
+            scorer.add_estimate(facts.errors, plan, part.size)
+            if restored.shape == noisy.shape:
+                return restored
             result = noisy.copy() if result is noisy else result
-            result[..., channels] = restored.samples
+            result[..., channels] = restored
         return result
 
     def _score_as_written(self, path: Path) -> Scorer:
         """A lossy file is not the array that was encoded, and the user gets the file."""
         limit = self._request.max_megapixels
         scorer = Scorer(self._stack, self._source, self._request.reference, limit)
+        if not scorer.active:
+            return scorer
         with self._timed("score"), open_image(path, limit) as written:
             noisy = self._read(0)
             decoded = read_page(written, 0) * (white_of(noisy) / 255)
@@ -168,20 +197,25 @@ class Pipeline:
         return self._noise() == NONE and as_it_is
 
     def _outcome(self, scorer: Scorer, input_sha256: str, output_sha256: str) -> Outcome:
+        plans, facts = self._all_plans(), self._facts
+        sigmas = [each.sigma for each in facts if each.sigma is not None]
         details = {
-            "strength": self._request.treatment.strength,
-            "evidence": [plan.evidence for plan in self._all_plans() if plan.evidence],
+            "strength": self._treatment.strength,
+            "evidence": [plan.evidence for plan in plans if plan.evidence],
+            "then": next((plan.steps[1].noise for plan in plans if len(plan.steps) > 1), None),
+            "atoms": max((each.atoms for each in facts if each.atoms is not None), default=None),
             "warning": scorer.problem,
         }
+        score = scorer.score()
         return Outcome(
             noise=self._noise(),
-            engine=self._request.treatment.engine,
-            model=", ".join(sorted(self._models)) or None,
-            sigma=fmean(self._sigmas) if self._sigmas else None,
-            psnr_input=scorer.before.psnr,
-            psnr=scorer.after.psnr,
-            psnr_kind="measured" if scorer.active else None,
-            peak=scorer.peak,
+            engine=self._treatment.engine,
+            model=", ".join(sorted({model for each in facts for model in each.models})) or None,
+            sigma=fmean(sigmas) if sigmas else None,
+            psnr_input=score.before,
+            psnr=score.after,
+            psnr_kind=score.kind,
+            peak=score.peak,
             seconds=sum(self._timings.values()),
             timings={stage: round(seconds, 4) for stage, seconds in self._timings.items()},
             device=str(self._denoiser.device),
@@ -203,4 +237,7 @@ class Pipeline:
 @contextmanager
 def open_pipeline(denoiser: Denoiser, request: Request) -> Iterator[Pipeline]:
     with ExitStack() as stack:
-        yield Pipeline(stack, denoiser, request)
+        try:
+            yield Pipeline(stack, denoiser, request)
+        except UsageError as error:  # the treatment is sound, but not for this image
+            raise ImageError(str(error), "Change the noise type, engine, model or mask.") from error

@@ -1,7 +1,11 @@
-"""Finds an image's clean reference, and measures input and result against it page by page."""
+"""Finds an image's clean reference, and measures input and result against it page by page.
+
+Without one, it adds up the errors that the models estimated.
+"""
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +27,22 @@ def find_reference(like: Path) -> Path | None:
     return next(filter(fingerprint, (like, *map(like.with_suffix, suffixes))), None)
 
 
+class Score(NamedTuple):
+    before: float | None = None
+    after: float | None = None
+    kind: str | None = None
+    peak: float | None = None
+
+
 class Scorer:
     """A reference that cannot be used never fails a job: `problem` says what was wrong with it."""
 
     def __init__(
         self, stack: ExitStack, source: Source, path: Path | None, max_megapixels: float
     ) -> None:
-        self.before, self.after = Error(), Error()
-        self.peak: float | None = None
+        self._measured = Error(), Error()
+        self._estimated: tuple[Error, Error] | None = Error(), Error()
+        self._peak: float | None = None
         self.problem: str | None = None
         self._reference: Source | None = None
         if path is None:
@@ -61,14 +73,29 @@ class Scorer:
         grey = _colours(self._reference.pages[index]) == 1
         for channels, plan in plans:
             wanted = clean[..., :1] if grey else clean[..., channels]
-            self.peak = peak = plan.window.peak
+            self._peak = peak = plan.window.peak
             if wanted.dtype != noisy.dtype:
                 wanted = wanted * np.float32(peak / choose_window([np.nan_to_num(wanted)]).peak)
-            self.before.add(noisy[..., channels], wanted, peak, plan.no_data)
-            self.after.add(restored[..., channels], wanted, peak, plan.no_data)
+            for error, samples in zip(self._measured, (noisy, restored), strict=True):
+                error.add(samples[..., channels], wanted, peak, plan.no_data)
+
+    def add_estimate(self, errors: tuple[float, float] | None, plan: Plan, count: int) -> None:
+        """One part without an estimate leaves the whole file without one."""
+        if errors is None or self._estimated is None:
+            self._estimated = None
+            return
+        self._peak = plan.window.peak
+        for total, mean_square in zip(self._estimated, errors, strict=True):
+            total.add_estimate(mean_square, count)
+
+    def score(self) -> Score:
+        errors = self._measured if self.active else self._estimated
+        if errors is None or not errors[0].count:
+            return Score()
+        kind = "measured" if self.active else "estimated"
+        return Score(errors[0].psnr, errors[1].psnr, kind, self._peak)
 
     def _give_up(self, why: str) -> None:
-        self.before, self.after, self.peak = Error(), Error(), None
         self._reference, self.problem = None, f"the reference was not used: {why}"
 
 

@@ -3,34 +3,34 @@
 Neighbouring patches share their features, which makes this a small convolutional U-Net.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...config.treatment import DEFAULT_ENGINE
+from .base import Engine, Shape
+from .gated import Block, fuse
+
 
 @dataclass(frozen=True)
-class Shape:
+class PyramidShape(Shape):
     """Layer sizes, finest scale first. Multiples of 8 fill a CPU's vector registers."""
 
-    inputs: int
-    outputs: int
     widths: tuple[int, ...] = (32, 48, 64)
     gates: tuple[int, ...] = (24, 32, 40)
     down: tuple[int, ...] = (2, 2, 2)
     up: tuple[int, ...] = (2, 2)
+    judge: int = 0  # the width of the layer that estimates the error, if there is one
 
     @property
     def multiple(self) -> int:
-        """What an input's height and width must be divisible by."""
         return 2 ** len(self.widths)
 
     @property
     def reach(self) -> int:
-        """How far beyond an aligned tile the input can still change that tile's output."""
         cells = self.down[-1]
         for scale in reversed(range(len(self.up))):
             # The head reads one more cell at the finest scale.
@@ -38,38 +38,21 @@ class Shape:
             cells = 2 * cells + needed + needed % 2 + self.down[scale]
         return 2 * cells + 2
 
-
-class Block(nn.Module):
-    """Adds a two-layer perceptron of each 3x3 patch to that patch's centre."""
-
-    def __init__(self, width: int, gate: int) -> None:
-        super().__init__()
-        self.patch = nn.Conv2d(width, 2 * gate, 3, padding=1)
-        self.mix = nn.Conv2d(gate, width, 1)
-        self.mix.weight.data *= 0.2
-
-    def forward(self, x: Tensor) -> Tensor:
-        # Two convolutions keep both halves contiguous; `F.glu` has a slow backward pass.
-        value, gate = (F.conv2d(x, weight, bias, padding=1) for weight, bias in self.halves())
-        return x + self.mix(value * gate.sigmoid())
-
-    def halves(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """The first layer's weight and bias for the values, then for their gates."""
-        return zip(
-            self.patch.weight.chunk(2), self.get_parameter("patch.bias").chunk(2), strict=True
-        )
+    @property
+    def tile(self) -> int:
+        return 1408 if self.inputs <= 4 else 1024  # many planes take more memory than the layers
 
 
 def _blocks(count: int, width: int, gate: int) -> nn.Sequential:
     return nn.Sequential(*(Block(width, gate) for _ in range(count)))
 
 
-class Pyramid(nn.Module):
-    """Maps (batch, inputs, height, width) to a residual of (batch, outputs, height, width)."""
+class Pyramid(Engine):
+    name, Layout = DEFAULT_ENGINE, PyramidShape
+    shape: PyramidShape
 
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.shape = shape
+    def __init__(self, shape: PyramidShape) -> None:
+        super().__init__(shape)
         widths, gates = shape.widths, shape.gates
         self.stem = nn.Conv2d(shape.inputs, widths[0], 6, stride=2, padding=2)
         self.down = nn.ModuleList(map(_blocks, shape.down, widths, gates))
@@ -78,29 +61,37 @@ class Pyramid(nn.Module):
         self.grow = nn.ModuleList(nn.Conv2d(b, 4 * a, 1) for a, b in pairwise(widths))
         self.head = nn.Conv2d(widths[0], 4 * shape.outputs, 3, padding=1)
         self.head.weight.data *= 0.1
+        if shape.judge:
+            self.judge = nn.Sequential(
+                nn.Conv2d(sum(widths), 2 * shape.judge, 1),
+                nn.GLU(dim=1),
+                nn.Conv2d(shape.judge, shape.judge, 1),
+                nn.GELU(),
+                nn.Conv2d(shape.judge, 2, 1),
+            )
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         x = self.down[0](self.stem(x))
         skips = []
         for scale, shrink in enumerate(self.shrink):
             skips.append(x)
             x = self.down[scale + 1](shrink(x))
+        views = [x.detach()]
         for scale in reversed(range(len(self.up))):
             x = self.up[scale](_add_unfolded(skips.pop(), self.grow[scale](x)))
-        return F.pixel_shuffle(self.head(x), 2)
+            step = 2 ** (len(self.up) - scale)
+            views.append(x.detach()[..., step // 2 :: step, step // 2 :: step])
+        return F.pixel_shuffle(self.head(x), 2), self._doubt(views) if self.shape.judge else None
 
-    def place(self, device: torch.device, dtype: torch.dtype = torch.float32) -> "Pyramid":
-        """Move to `device` in channels-last layout, which is the fast one everywhere."""
-        return self.to(device, dtype, memory_format=torch.channels_last)  # pyright: ignore
+    def _doubt(self, views: list[Tensor]) -> Tensor:
+        """From each scale's last features. They are detached, so judging costs no quality."""
+        return self.judge(0.2 * torch.cat(views, dim=1)).float().clamp(-9, 3).exp()
 
-    @torch.no_grad()
-    def branch(self, inputs: int) -> "Pyramid":
-        """A copy for another noise type. Its input planes that this one lacks start small."""
-        child = Pyramid(replace(self.shape, inputs=inputs))
-        stem, shared = 0.3 * child.stem.weight, min(inputs, self.shape.inputs)
-        stem[:, :shared] = self.stem.weight[:, :shared]
-        child.load_state_dict({**self.state_dict(), "stem.weight": stem})
-        return child
+    def streamline(self, device: torch.device) -> None:
+        super().streamline(device)
+        if device.type == "cpu":
+            fuse(self.down)
+            fuse(self.up)
 
 
 def _add_unfolded(skip: Tensor, folded: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from .base import Example, NoiseType, Problem, pose_gaussian
+from .base import COARSE_SIGMA, Example, NoiseType, Problem, pose_gaussian
 from .blocks import AT_LIMIT, HIGH, LOW, band, flattest, is_drawing, power, sample_blocks
 from .dice import Dice
 from .filters import LUMA, as_8_bit, as_jpeg
@@ -17,6 +17,7 @@ _CHROMA_AXIS = torch.tensor([1.0, -2.0, 1.0]) / math.sqrt(6)
 
 class Awg(NoiseType):
     name = "awg"
+    judged = True
 
     def simulate(self, clean: Tensor, dice: Dice) -> Example:
         rare = dice.either(0.6, dice.log_uniform(1.5, 10), dice.log_uniform(60, 200))
@@ -31,6 +32,9 @@ class Awg(NoiseType):
 
     def pose(self, noisy: Tensor, level: Tensor) -> Problem:
         return pose_gaussian(noisy, level, level)
+
+    def is_coarse(self, level: Tensor) -> bool:
+        return level.item() >= COARSE_SIGMA
 
     def estimate(self, noisy: Tensor) -> Tensor:
         blocks = sample_blocks(noisy)[0]

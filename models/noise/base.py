@@ -13,10 +13,11 @@ from torch import Tensor
 
 from .dice import Dice
 
-# Runs a noise type's network over a whole image at a level, and returns a new image.
+# Runs a noise type's network over images at a level, and returns new images.
 Network = Callable[[Tensor, Tensor], Tensor]
-# The network itself: features to a residual.
-Layers = Callable[[Tensor], Tensor]
+
+
+COARSE_SIGMA = 1 / 255  # from here up, bfloat16 costs about 0.01 dB or less
 
 
 class Example(NamedTuple):
@@ -36,6 +37,8 @@ class Problem(NamedTuple):
 class NoiseType(ABC):
     name: str
     reach: int = 0  # pixels of context that `restore_tiles` adds around each pixel
+    detectable: bool = True  # by `auto`
+    judged: bool = False  # whether its models learn to estimate their own PSNR
 
     def inputs(self, channels: int) -> int:
         """How many feature planes `pose` makes."""
@@ -53,14 +56,17 @@ class NoiseType(ABC):
         """The level of one image of at least 8x8. Empty where the network judges it alone."""
         return no_level(noisy)
 
+    def is_coarse(self, level: Tensor) -> bool:
+        """Whether the noise would survive rounding the network's features to 8 bits."""
+        return True
+
     def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
         """Denoise one whole image. Override this for steps that need all of it."""
         return network(noisy, level)
 
-    def restore_tiles(self, noisy: Tensor, level: Tensor, layers: Layers) -> Tensor:
+    def restore_tiles(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
         """Denoise a batch of tiles, on their device. Override this for local steps."""
-        features, base, scale = self.pose(noisy, level)
-        return layers(features).mul_(scale).add_(base)
+        return network(noisy, level)
 
 
 def no_level(images: Tensor) -> Tensor:

@@ -47,6 +47,8 @@ def is_drawing(blocks: Tensor, low: Tensor, high: Tensor) -> bool:
 
     Strokes lie right beside perfectly even ground. So do lone photons, but those are white.
     """
+    step = 1 + len(blocks) // 2000
+    blocks, low, high = blocks[::step], low[::step], high[::step]
     same = blocks.diff(dim=2) == 0
     runs = same[..., 1:] & same[..., :-1]
     stacked = runs[:, 1:] & runs[:, :-1] & (blocks.diff(dim=1) == 0)[..., 1:-1]

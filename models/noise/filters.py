@@ -41,10 +41,31 @@ def gaussian_taps(width: Tensor, radius: int) -> Tensor:
     return (-0.5 * (offsets / width.view(-1, 1)).square()).softmax(1)
 
 
+def median(values: Tensor, dim: int) -> Tensor:
+    """The lower median of a CPU tensor, keeping `dim`. NumPy sorts faster than torch selects."""
+    ordered = np.sort(values.numpy(), dim)
+    return torch.from_numpy(ordered.take([(values.shape[dim] - 1) // 2], dim))
+
+
 def fill(image: Tensor, trust: Tensor) -> Tensor:
     """A mean of nearby pixels, weighted by `trust`, in which the nearest ones dominate."""
     taps = (-1.6 * torch.arange(-FILL_REACH, FILL_REACH + 1).abs()).exp()
     return (blur(image * trust, taps) + 0.5e-9) / (blur(trust, taps) + 1e-9)
+
+
+def fill_holes(image: Tensor, missing: Tensor) -> Tensor:
+    """`image` with holes of any size filled smoothly, from ever coarser copies of the rest."""
+    known = image.masked_fill(missing, 0)
+    if not missing.any() or max(image.shape[2:]) == 1:
+        return known
+    total, share = (F.avg_pool2d(each, 2, ceil_mode=True) for each in (known, (~missing).float()))
+    coarse = fill_holes(total.div_(share), share == 0)
+    known = torch.where(missing, F.interpolate(coarse, image.shape[2:], mode="bilinear"), known)
+    return in_bands(_fill_from_nearest, known, missing, reach=FILL_REACH)
+
+
+def _fill_from_nearest(image: Tensor, missing: Tensor) -> Tensor:
+    return torch.where(missing, fill(image, torch.where(missing, 0.01, 1.0)), image)
 
 
 def in_bands(operation: Callable[..., Tensor], *images: Tensor, reach: int) -> Tensor:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .base import Example, Layers, NoiseType, Problem, centred
+from .base import Example, Network, NoiseType, Problem, centred
 from .blocks import AT_LIMIT
 from .dice import Dice
 from .filters import FILL_REACH, as_8_bit, blur, fill
@@ -64,24 +64,33 @@ class Impulses(NoiseType):
             margin, found = wider, more
         return torch.tensor([*found, margin, *_content_range(noisy)]).view(1, -1, 1, 1)
 
-    def restore_tiles(self, noisy: Tensor, level: Tensor, layers: Layers) -> Tensor:
-        salt_density, pepper_density, margin, low, span = level.flatten().tolist()
-        marked = (noisy - low).div_(span).clamp_(0, 1)
-        hot, dead = _outliers(marked)
-        salt, pepper = _extremes(marked, margin)
-        suspect = hot | dead | _scattered(salt, salt_density) | _scattered(pepper, pepper_density)
-        if span < 1:  # extremes that lie far outside the content are never real
-            white, black = _extremes(noisy)
-            suspect |= (white & (low + span < 0.9)) | (black & (low > 0.1))
+    def locate(self, noisy: Tensor, level: Tensor) -> Tensor:
+        """The samples that may be impulses."""
+        return _suspects(noisy, level)[0]
+
+    def restore_tiles(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
+        salt_density, pepper_density, _, low, span = level.flatten().tolist()
+        suspect, marked = _suspects(noisy, level)
         if not suspect.any():
             return noisy
-        salt, pepper = salt | hot, pepper | dead
-        marked.masked_fill_(salt, 1).masked_fill_(pepper, 0)
-        restored = super().restore_tiles(marked, level, layers).clamp_(0, 1)
+        restored = network(marked, level).clamp_(0, 1)
         # An extreme close to its prediction is real. The rarer impulses are, the likelier that is.
         tolerance = min(0.2, 0.006 + 0.0004 / (salt_density + pepper_density + 1e-9))
         impulse = suspect & (marked.sub_(restored).abs_() > tolerance * span)
         return torch.where(impulse, restored.mul_(span).add_(low), noisy)
+
+
+def _suspects(noisy: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+    """Possible impulses, and the image in its own range with salt at 1 and pepper at 0."""
+    salt_density, pepper_density, margin, low, span = level.flatten().tolist()
+    marked = (noisy - low).div_(span).clamp_(0, 1)
+    hot, dead = _outliers(marked)
+    salt, pepper = _extremes(marked, margin)
+    suspect = hot | dead | _scattered(salt, salt_density) | _scattered(pepper, pepper_density)
+    if span < 1:  # extremes that lie far outside the content are never real
+        white, black = _extremes(noisy)
+        suspect |= (white & (low + span < 0.9)) | (black & (low > 0.1))
+    return suspect, marked.masked_fill_(salt | hot, 1).masked_fill_(pepper | dead, 0)
 
 
 def densities(image: Tensor, margin: float = 0) -> Tensor:

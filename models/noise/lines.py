@@ -12,7 +12,7 @@ from scipy.linalg import solveh_banded
 from torch import Tensor
 
 from .blocks import AT_LIMIT
-from .filters import FILL_REACH, blur, fill, in_bands
+from .filters import FILL_REACH, blur, fill, in_bands, median
 
 Floats = NDArray[np.float64]
 
@@ -29,10 +29,35 @@ def level_rows(image: Tensor) -> Tensor:
     if image.shape[2] < 8 or image.shape[3] < _LEAST_COLUMNS:
         return image
     found = [_row_errors(channel) for channel in image[0]]
-    if not any(errors.any() for errors in found):
+    dead = torch.stack([_dead_rows(channel) for channel in image[0]]).nonzero().tolist()
+    if not dead and not any(errors.any() for errors in found):
         return image
     offset, gain = torch.stack(found, dim=1)[:, None, :, :, None]
-    return in_bands(_correct, image, offset, gain, reach=FILL_REACH)
+    image = in_bands(_correct, image, offset, gain, reach=FILL_REACH)
+    for channel, above in dead:
+        image[0, channel, above + 1] = image[0, channel, [above, above + 2]].mean(0)
+    return image
+
+
+def _dead_rows(channel: Tensor) -> Tensor:
+    """For each inner row, whether it fails to follow the picture that its neighbours agree on."""
+    rows = _sample(channel)
+    # Beside even ground, an odd row is a rule or a gap in text.
+    even = (rows.diff(dim=1) == 0).float().mean(1) > 0.4
+    on_paper = even[:-2] | even[2:]
+    apart = _deviation(rows[:-2] - rows[2:])
+    astray = _deviation(rows[1:-1] - (rows[:-2] + rows[2:]) / 2)
+    stuck = (rows[1:-1].std(1) < 0.1 * astray) & (astray > apart)
+    return ~on_paper & (astray > 1 / 255) & (stuck | (astray > 4 * (apart + apart.median())))
+
+
+def _deviation(rows: Tensor) -> Tensor:
+    """Each row's median absolute deviation, which an offset does not change."""
+    return median((rows - median(rows, 1)).abs_(), 1)[:, 0]
+
+
+def _sample(channel: Tensor) -> Tensor:
+    return channel[:, :: -(-channel.shape[1] // _MOST_COLUMNS)].contiguous()
 
 
 def _correct(image: Tensor, offset: Tensor, gain: Tensor) -> Tensor:
@@ -49,8 +74,7 @@ def _correct(image: Tensor, offset: Tensor, gain: Tensor) -> Tensor:
 
 def _row_errors(channel: Tensor) -> Tensor:
     """(2, rows): what to subtract from each row is `offset + gain * value`."""
-    stride = -(-channel.shape[1] // _MOST_COLUMNS)
-    sample = channel[:, ::stride].contiguous()
+    sample = _sample(channel)
     valid = (sample.abs() > AT_LIMIT) & ((sample - 1).abs() > AT_LIMIT)
     valid = valid[1:] & valid[:-1]
     centre = sample.mean()
@@ -72,8 +96,8 @@ def _steps(rows: Tensor, valid: Tensor) -> tuple[Floats, Floats]:
     detail = (
         torch.gradient(difference, dim=1)[0].square() + torch.gradient(value, dim=1)[0].square()
     )
-    detail = blur(detail[None, None], torch.full((7,), 1 / 7), (3,))[0, 0]
-    expected = detail + 0.1 * detail.median() + _ROUNDING
+    detail = blur(detail[None, None], torch.full((5,), 1 / 5), (3,))[0, 0]
+    expected = detail + 0.05 * detail.median() + _ROUNDING
     middle = difference.masked_fill(~valid, torch.nan).nanmedian(1).values.nan_to_num()
     line = torch.stack([middle, torch.zeros_like(middle)], dim=1)
     precision = rows.new_zeros(len(line), 2, 2)
@@ -88,7 +112,15 @@ def _steps(rows: Tensor, valid: Tensor) -> tuple[Floats, Floats]:
         line = torch.linalg.solve(
             precision + ridge, moments.double() * _INDEPENDENT_SAMPLES
         ).float()
-    return line.double().numpy(), precision.numpy()
+    pull = (difference - line[:, :1] - line[:, 1:] * value).mul_(weight)
+    return line.double().numpy(), (precision * _independence(pull)[:, None, None]).numpy()
+
+
+def _independence(pull: Tensor) -> Tensor:
+    """Less trust in a row whose misfit keeps its sign for long stretches, as along an edge."""
+    stretches = pull.unfold(1, _LEAST_COLUMNS, _LEAST_COLUMNS).mean(2)
+    correlation = _LEAST_COLUMNS * stretches.square().mean(1) / (pull.square().mean(1) + 1e-12)
+    return 4 / correlation.clamp(min=1.5) ** 1.5
 
 
 def _stripe_spread(steps: Floats, trust: Floats) -> Floats | None:
@@ -124,7 +156,7 @@ def _solve(steps: Floats, trust: Floats, spread: Floats) -> Floats:
         links = trust * belief[:, None, None]
         errors = _solve_chain(links, steps, prior)
         misfit = np.diff(errors, axis=0) - steps
-        belief = _tail(np.einsum("ri,rij,rj->r", misfit, trust, misfit), 4)
+        belief = _tail(np.einsum("ri,rij,rj->r", misfit, trust, misfit), 1.5)
         prior = _tail(errors**2 / spread, 12) / spread
     return errors
 

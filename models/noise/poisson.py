@@ -7,7 +7,7 @@ Its level is (slope, intercept, typical): the variance is `slope * intensity + i
 import torch
 from torch import Tensor
 
-from .base import Example, NoiseType, Problem, pose_gaussian
+from .base import COARSE_SIGMA, Example, NoiseType, Problem, pose_gaussian
 from .blocks import AT_LIMIT, HIGH, LOW, band, flattest, is_drawing, power, sample_blocks
 from .dice import Dice
 from .filters import as_8_bit, blur, gaussian_taps
@@ -18,9 +18,12 @@ _BINS = 12
 class Poisson(NoiseType):
     name = "poisson"
     reach = 3
+    judged = True
 
     def simulate(self, clean: Tensor, dice: Dice) -> Example:
-        peak = dice.either(0.75, dice.log_uniform(8, 300), dice.log_uniform(0.8, 3000))
+        clean = dice.either(0.15, on_black(clean, dice), clean)
+        rare = dice.either(0.55, dice.log_uniform(0.7, 5), dice.log_uniform(5, 3000))
+        peak = dice.either(0.65, dice.log_uniform(8, 300), rare)
         read = dice.either(0.3, 0.1, dice.log_uniform(0.02, 0.5) / peak.sqrt())
         read = dice.either(0.85, read, 0)
         offset = dice.either(0.25, dice.uniform(0, 0.15), 0)
@@ -44,7 +47,11 @@ class Poisson(NoiseType):
         slope, intercept, typical = level.split(1, dim=1)
         intensity = blur(noisy, gaussian_taps(torch.tensor(1.8), self.reach))
         sigma = (slope * intensity + intercept).clamp(min=0.04 * typical.square()).sqrt()
-        return pose_gaussian(noisy, sigma, typical)
+        # With few photons `sigma` is itself noisy, so it must not scale the residual.
+        return pose_gaussian(noisy, sigma, typical)._replace(scale=typical)
+
+    def is_coarse(self, level: Tensor) -> bool:
+        return level[0, 2].item() >= COARSE_SIGMA
 
     def estimate(self, noisy: Tensor) -> Tensor:
         intensity, variance = noise_curve(sample_blocks(noisy).flatten(0, 2))
@@ -53,6 +60,12 @@ class Poisson(NoiseType):
         slope, intercept = _fit_line(intensity, variance)
         typical = (slope * intensity.mean() + intercept).clamp(min=0).sqrt()
         return torch.stack([slope, intercept, typical]).view(1, 3, 1, 1)
+
+
+def on_black(clean: Tensor, dice: Dice) -> Tensor:
+    """Only the brighter parts, as in fluorescence, where the ground sends no photons at all."""
+    ground = clean.mean((2, 3), keepdim=True) * dice.uniform(0.3, 1.2)
+    return ((clean - ground) * dice.log_uniform(0.3, 2)).clamp(0, 1)
 
 
 def noise_curve(blocks: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,50 +1,23 @@
-"""Clean images in memory, and random augmented crops of them."""
+"""Training images on the device, and random augmented crops of them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
+from torch.nn import functional as F
 
-from ...config.errors import UsageError
+from ..noise.base import Example, NoiseType
 from ..noise.dice import Dice
 from ..noise.filters import luma
-from ..synthetic import GENERATORS, Pixels
-
-CROP = 72
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff"}
+from ..synthetic import GENERATORS
+from .folders import CROP, Pixels
 
 
-def load_folders(folders: Sequence[Path]) -> list[Pixels]:
-    """Every image below `folders`, as 8-bit RGB."""
-    paths = [
-        path
-        for folder in folders
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
-    ]
-    if not paths:
-        raise UsageError(f"no PNG, JPEG or TIFF images in {', '.join(map(str, folders))}")
-    return [_load(path) for path in paths]
-
-
-def _load(path: Path) -> Pixels:
-    try:
-        with Image.open(path) as image:
-            if image.mode.startswith(("I", "F")):
-                raise UsageError(f"{path} has more than 8 bits a sample; train on an 8-bit copy")
-            if min(image.size) < CROP:
-                raise UsageError(f"{path} is too small: each side needs {CROP} pixels")
-            return np.asarray(image.convert("RGB"))
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error}") from error
-
-
-def to_tensor(pixels: Pixels, channels: int, device: torch.device) -> Tensor:
-    """(batch, height, width, 3) bytes as (batch, channels, height, width) floats."""
-    images = torch.tensor(pixels, device=device).permute(0, 3, 1, 2) / 255
+def to_tensor(pixels: Pixels | Tensor, channels: int) -> Tensor:
+    """(batch, height, width, 3) on a 0-255 scale, as (batch, channels, height, width) floats."""
+    pixels = pixels if isinstance(pixels, Tensor) else torch.tensor(pixels)
+    images = pixels.permute(0, 3, 1, 2).float() / 255
     return luma(images) if channels == 1 else images
 
 
@@ -52,35 +25,86 @@ def reduce(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     """A smaller copy, with less of the grain and compression that "clean" photographs carry."""
     height, width = pixels.shape[:2]
     factor = max(rng.uniform(0.55, 0.95), CROP / min(height, width))
-    size = round(width * factor), round(height * factor)
-    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
+    size = round(height * factor), round(width * factor)
+    image = torch.tensor(pixels).permute(2, 0, 1)[None]
+    image = image if pixels.dtype == np.uint8 else image.float()
+    smaller = F.interpolate(image, size, mode="bicubic", antialias=True).clamp(0, 255)
+    return smaller[0].permute(1, 2, 0).numpy().astype(pixels.dtype)
 
 
 class Corpus:
+    """All pixels lie in one tensor, so a batch of flipped and turned crops is one lookup."""
+
+    def __init__(self, images: Sequence[Pixels], device: torch.device) -> None:
+        rows = np.concatenate([image.reshape(-1, image.shape[2]) for image in images])
+        self._pixels = torch.from_numpy(rows).to(device)
+        sizes = torch.tensor([image.shape[:2] for image in images], device=device)
+        self._heights, self._widths = sizes.T
+        self._starts = sizes.prod(1).cumsum(0) - sizes.prod(1)
+
+    def examples(self, noise: NoiseType, channels: int, dice: Dice) -> Example:
+        raise NotImplementedError
+
+    def _crops(self, dice: Dice) -> tuple[Tensor, Tensor]:
+        """(batch, CROP, CROP, planes), and the image that each is from."""
+        image = _below(len(self._starts), dice)
+        steps = torch.arange(CROP, device=image.device)
+        down, across = (dice.either(0.5, steps, steps.flip(0)) for _ in range(2))
+        row = _below(self._heights[image] - CROP + 1, dice) + down.mT
+        column = _below(self._widths[image] - CROP + 1, dice) + across
+        index = self._starts[image] + row * self._widths[image] + column
+        index = dice.either(0.5, index, index.mT)[:, 0]
+        return self._pixels.index_select(0, index.flatten()).unflatten(0, index.shape), image
+
+
+class CleanCorpus(Corpus):
     """Photographs at their own size and reduced, with about a tenth of generated content."""
 
-    def __init__(self, photographs: Sequence[Pixels], seed: int) -> None:
-        self._rng = rng = np.random.default_rng(seed)
+    def __init__(self, photographs: Sequence[Pixels], seed: int, device: torch.device) -> None:
+        rng = np.random.default_rng(seed)
         reduced = [reduce(photograph, rng) for photograph in photographs]
         generated = [make(rng, 2 * CROP) for make in GENERATORS * (len(photographs) // 20)]
-        self._images = [*photographs, *reduced, *generated]
+        super().__init__([*photographs, *reduced, *generated], device)
 
-    def batch(self, count: int, channels: int, dice: Dice, device: torch.device) -> Tensor:
-        crops = np.stack([self._random_crop() for _ in range(count)])
-        clean = to_tensor(crops, channels, device)
+    def examples(self, noise: NoiseType, channels: int, dice: Dice) -> Example:
+        crops, _ = self._crops(dice)
+        mixed = crops[..., dice.uniform(shape=(3,)).argsort()]
+        clean = to_tensor(dice.either(0.15, mixed, crops), channels)
         if channels == 3:  # photographs hardly ever have the pure colours of drawings and stains
             tinted = torch.lerp(luma(clean), clean, dice.log_uniform(1.3, 6))
-            tinted = tinted * dice.either(0.5, dice.uniform(-0.3, 1.8, (count, 3, 1, 1)), 1)
+            tinted = tinted * dice.either(0.5, dice.uniform(-0.3, 1.8, (len(clean), 3, 1, 1)), 1)
             clean = dice.either(0.12, tinted.clamp(0, 1), clean)
         exposure = dice.either(0.6, dice.log_uniform(0.2, 1), dice.uniform(1, 1.6))
         graded = clean ** dice.log_uniform(0.7, 1.5) * exposure - dice.uniform(0, 0.03)
-        return dice.either(0.15, graded.clamp(0, 1), clean)
+        return noise.simulate(dice.either(0.15, graded.clamp(0, 1), clean), dice)
 
-    def _random_crop(self) -> Pixels:
-        rng, side = self._rng, CROP
-        image = self._images[rng.integers(len(self._images))]
-        top, left = (rng.integers(extent - side + 1) for extent in image.shape[:2])
-        crop = np.rot90(image[top : top + side, left : left + side], int(rng.integers(4)))
-        if rng.random() < 0.15:
-            crop = crop[..., rng.permutation(3)]
-        return crop[::-1] if rng.random() < 0.5 else crop
+
+class PairedCorpus(Corpus):
+    """Real noise, which is only flipped and turned."""
+
+    def __init__(self, pairs: Sequence[Example], device: torch.device) -> None:
+        both = (torch.cat([pair.noisy, pair.target], dim=1)[0].half() for pair in pairs)
+        super().__init__([image.permute(1, 2, 0).numpy() for image in both], device)
+        self._levels = torch.cat([pair.level for pair in pairs]).to(device)
+
+    def examples(self, noise: NoiseType, channels: int, dice: Dice) -> Example:
+        crops, image = self._crops(dice)
+        noisy, target = crops.permute(0, 3, 1, 2).float().chunk(2, dim=1)
+        return Example(noisy, target, self._levels[image.flatten()])
+
+
+def whole_examples(images: Sequence[Pixels], noise: NoiseType, channels: int) -> list[Example]:
+    """Pairs at their estimated level; clean images with seeded noise from the training range."""
+    found = []
+    for seed, pixels in enumerate(images):
+        clean = to_tensor(pixels[None, ..., -3:], channels)
+        if pixels.shape[2] == 3:
+            found.append(noise.simulate(clean, Dice(seed)))
+        else:
+            noisy = to_tensor(pixels[None, ..., :3], channels)
+            found.append(Example(noisy, clean, noise.estimate(noisy)))
+    return found
+
+
+def _below(limit: Tensor | int, dice: Dice) -> Tensor:
+    return (dice.uniform().double() * limit).long()

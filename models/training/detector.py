@@ -12,12 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...config.treatment import NONE
-from ..detection import CLASSES, Detector
+from ..detection import CLASSES, MIXED, RANDOM, Detector
 from ..evidence import measure
 from ..noise import NOISE_TYPES
 from ..noise.camera import as_photographed
 from ..noise.dice import Dice
 from ..noise.filters import as_8_bit, as_jpeg
+from ..noise.poisson import on_black
 from ..synthetic import GENERATORS, Pixels
 from .corpus import reduce, to_tensor
 
@@ -60,7 +61,8 @@ def examples(
     evidence, labels = [], []
     while (spent := (time.monotonic() - start) / 60) < minutes or len(labels) < 3 * len(names):
         name = names[len(labels) % len(names)]
-        image = _example(name, _crop(images[rng.integers(len(images))], rng), dice)
+        clean = _crop(images[rng.integers(len(images))], rng)
+        image = _example(name, on_black(clean, dice) if rng.random() < 0.08 else clean, dice)
         if image is not None:
             evidence.append(measure(image))
             labels.append(CLASSES.index(name))
@@ -89,7 +91,7 @@ def _crop(pixels: Pixels, rng: np.random.Generator) -> Tensor:
         size = min(len(pixels), int(rng.uniform(64, 400)))
         start = rng.integers(len(pixels) - size + 1)
         pixels = pixels[start : start + size].swapaxes(0, 1)
-    clean = to_tensor(pixels[None], int(rng.choice((1, 3))), torch.device("cpu"))
+    clean = to_tensor(pixels[None], int(rng.choice((1, 3))))
     return clean * rng.uniform(0.3, 1) if rng.random() < 0.15 else clean
 
 
@@ -99,11 +101,12 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
         if name == NONE:
             return as_jpeg(clean, dice.uniform(88, 100), dice, chance=0.3)
         return as_jpeg(clean, dice.either(0.5, dice.log_uniform(4, 40), dice.uniform(20, 76)), dice)
+    if name in MIXED.values():
+        return _mixture(name, clean, dice)
     if name == "stripe" and dice.uniform() < 0.5:
-        lines = dice.normal((1, clean.shape[1] if dice.uniform() < 0.5 else 1, clean.shape[2], 1))
+        lines = _lines(clean, dice)
         gain = dice.either(0.4, dice.uniform(0, 0.1), 0) * dice.normal(lines.shape)
-        grain = dice.either(0.3, dice.uniform(0, 0.5), 0) * dice.normal(clean.shape)
-        noisy, target = clean * (1 + gain) + (lines + grain) * dice.log_uniform(2, 50) / 255, clean
+        noisy, target = clean * (1 + gain) + lines * dice.log_uniform(2, 50) / 255, clean
         noisy = dice.either(0.7, as_8_bit(noisy), noisy)
     else:
         noisy, target, level = NOISE_TYPES[name].simulate(clean, dice)
@@ -112,6 +115,30 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
     if name == "camera":  # compression alone must not make faint noise count
         return noisy if _deviation(F.avg_pool2d(noisy - target, 2)) > 0.8 * _VISIBLE else None
     return noisy if _deviation(noisy - target) > _VISIBLE else None
+
+
+def _mixture(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
+    """Stripes, or impulses down to a few hot pixels, on top of random noise."""
+    kind = NOISE_TYPES[RANDOM[int(dice.uniform(0, 2.4))]]
+    noisy, target, _ = kind.simulate(clean, dice)
+    sigma = _deviation(noisy - target)
+    if not _VISIBLE < sigma < 32 / 255:
+        return None
+    if name == MIXED["stripe"]:
+        lines = _lines(clean, dice)
+        noisy = noisy + lines * (sigma * dice.log_uniform(0.35, 4)).clamp(max=0.2)
+        return dice.either(0.7, as_8_bit(noisy), noisy)
+    draw = dice.uniform(shape=clean.shape)
+    draw, density = dice.either(0.5, draw, draw[:, :1]), dice.log_uniform(4e-4, 0.3)
+    salt = density * dice.either(0.5, 0.5, 1)
+    hit = as_8_bit(noisy).masked_fill(draw < density, 0).masked_fill(draw < salt, 1)
+    return hit if ((hit - noisy).abs() > 6 * sigma).sum() > 8 else None
+
+
+def _lines(like: Tensor, dice: Dice) -> Tensor:
+    """An offset for each row: Gaussian, or mostly faint with a few bad lines."""
+    lines = dice.normal((1, like.shape[1] if dice.uniform() < 0.5 else 1, like.shape[2], 1))
+    return dice.either(0.7, lines, lines * dice.normal(lines.shape).mul(1.3).exp() / 3)
 
 
 def _deviation(noise: Tensor) -> float:

@@ -1,6 +1,6 @@
 """Muon: momentum whose update is orthogonalised, worth about 0.35 dB over Adam at equal time.
 
-`torch.optim.Muon` takes only matrices and computes in bfloat16, which most CPUs emulate slowly.
+`torch.optim.Muon` takes only matrices and always uses bfloat16, which many CPUs emulate slowly.
 """
 
 from collections import defaultdict
@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+
+from ..devices import has_bfloat16
 
 _MOMENTUM = 0.95
 
@@ -40,6 +42,7 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalise(matrices.mT).mT
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = x.bfloat16() if has_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from denoised.config.treatment import NOISES, Treatment
+from denoised.config.treatment import Treatment
 from denoised.models import denoise
 from denoised.models.quality import psnr
 from denoised.models.synthetic import page
@@ -38,7 +38,7 @@ def test_auto_finds_the_noise(denoiser, noise, channels):
     assert denoiser.plan([noisy], Treatment()).noise == noise
 
 
-@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize("noise", [*FLOORS, "auto"])
 def test_clean_pictures_and_text_are_barely_touched(noise):
     # Seed 0 is a bitmap font, whose one-pixel dots only `auto` can tell from pepper.
     seeds = range(noise == "salt-pepper", 5)
@@ -51,7 +51,7 @@ def test_clean_pictures_and_text_are_barely_touched(noise):
 @pytest.mark.parametrize(("sigma", "darkening"), [(8, 1), (25, 1), (70, 1), (25, 0.2)])
 def test_the_level_is_found_despite_clipping(denoiser, channels, sigma, darkening):
     noisy = as_bytes(np.random.default_rng(1).normal(picture(channels, 256) * darkening, sigma))
-    level = denoiser.plan([np.atleast_3d(noisy)], Treatment("awg")).level
+    level = denoiser.plan([np.atleast_3d(noisy)], Treatment("awg")).steps[0].level
     assert 255 * level.item() == pytest.approx(sigma, rel=0.05)
 
 
@@ -113,6 +113,14 @@ def test_whole_lines_lose_their_offset_and_gain(turned):
     assert psnr(denoise(noisy, "stripe"), clean) > 36
 
 
+@pytest.mark.parametrize("stuck", [0, 90, 255])
+def test_a_dead_line_is_replaced(stuck):
+    clean = picture(1, 256)
+    noisy = as_bytes(np.random.default_rng(0).normal(clean, 0.5))
+    noisy[:, 100] = stuck
+    assert psnr(denoise(noisy, "stripe")[:, 100], clean[:, 100]) > 28
+
+
 def test_short_stripes_go_in_either_direction():
     noisy = spoil(picture(), "stripe")
     assert psnr(denoise(noisy.T, "stripe").T, denoise(noisy, "stripe")) > 45
@@ -132,7 +140,7 @@ def test_strength_and_sigma_say_how_much_goes():
 
 
 @given(
-    st.sampled_from(NOISES),
+    st.sampled_from([*FLOORS, "auto"]),
     st.tuples(st.integers(1, 40), st.integers(1, 40), st.integers(1, 5)),
     st.sampled_from(["?", "u1", "i1", "u2", ">u2", "i2", "u4", "i8", "f2", "f4", "f8"]),
     st.sampled_from([0, 1, 100]),
@@ -156,6 +164,11 @@ def test_any_array_keeps_its_shape_and_type_and_is_not_changed(noise, shape, dty
         (np.zeros((9, 9), complex), {}, "integers or floats"),
         (np.zeros((9, 9)), {"noise": "grain"}, "use awg, jpeg"),
         (np.zeros((9, 9)), {"noise": "jpeg", "sigma": 5}, "finds its own level"),
+        (np.zeros((9, 9)), {"noise": "jpeg", "engine": "bm-mlp"}, "for jpeg, use pyramid, mlp"),
+        (np.zeros((9, 9)), {"noise": "inpaint"}, "needs a mask"),
+        (np.zeros((9, 9)), {"noise": "awg", "mask": np.eye(9)}, "a mask is for inpaint"),
+        (np.zeros((9, 9)), {"mask": np.eye(8)}, r"must be \(9, 9\)"),
+        (np.zeros((9, 9)), {"mask": np.ones((9, 9))}, "everything is missing"),
         (np.zeros((9, 9)), {"device": "cuda:99"}, "not available"),
     ],
 )

@@ -1,20 +1,30 @@
 import shutil
+import subprocess
+import sys
+import zipfile
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from helpers import encoded, picture, put
+from helpers import encoded, picture, put, spoil
 
 from denoised.config.errors import ModelError, UsageError
+from denoised.config.model_files import SHIPPED
+from denoised.config.treatment import Treatment
+from denoised.models import denoise
 from denoised.models.denoiser import Denoiser
 from denoised.models.detection import CLASSES, FILE_NAME, Detector
-from denoised.models.engines.pyramid import Pyramid, Shape
-from denoised.models.model_file import find_model, load_model
+from denoised.models.engines.pyramid import Pyramid, PyramidShape
+from denoised.models.model_file import load_model
 from denoised.models.noise import NOISE_TYPES
 from denoised.models.noise.dice import Dice
+from denoised.models.quality import psnr
+from denoised.models.training.corpus import PairedCorpus, whole_examples
 from denoised.models.training.detector import train_detector
+from denoised.models.training.folders import load_pairs
 from denoised.models.training.muon import Muon
-from denoised.models.training.recipes import Job, install_if_better, train_recipes
+from denoised.models.training.recipes import RECIPES, Job, install_if_better, pack, train_recipes
 
 DEVICES = [
     "cpu",
@@ -39,31 +49,34 @@ def run(job):
 @pytest.mark.parametrize("device", DEVICES)
 def test_every_recipe_trains_from_nothing_and_none_replaces_better_weights(job, tmp_path, device):
     reports = run(replace(job, names=[], from_scratch=True, device=torch.device(device)))
-    assert len(reports) == 2 * len(NOISE_TYPES)
+    assert len(reports) == len(RECIPES)
     for report in reports:
         assert load_model(report.path).card == report.card
         assert report.card.steps > 0
         assert (report.card.parent is None) == (report.card.noise == "awg")
     assert not install_if_better(reports[0], tmp_path / "models")
-    assert install_if_better(replace(reports[0], shipped_psnr=0), tmp_path / "models")
-    used = Denoiser("cpu", tmp_path / "models").network("awg", 1)
-    assert used.label == load_model(reports[0].path).label
+    assert install_if_better(replace(reports[0], rival_psnr=0), tmp_path / "models")
+    used = Denoiser("cpu", tmp_path / "models").library.network(Treatment(), "awg", 1)
+    assert used.model.label == load_model(reports[0].path).label
+    archives = pack([report.path for report in reports], tmp_path / "packed")
+    assert all(archive.stat().st_size < 16 << 20 for archive in archives)
+    assert sum(len(zipfile.ZipFile(archive).namelist()) for archive in archives) == len(RECIPES)
 
 
 def test_a_run_starts_from_the_shipped_weights_and_resumes(job):
     (first,) = run(job)
-    assert first.card.scores["psnr"] == pytest.approx(first.shipped_psnr, abs=0.5)
+    assert first.card.scores["psnr"] == pytest.approx(first.rival_psnr, abs=0.5)
     (second,) = run(replace(job, minutes=first.card.minutes + 1e-4))
     assert second.card.steps > first.card.steps
 
 
 def test_muon_fits_a_network():
     torch.manual_seed(0)
-    network, inputs = Pyramid(Shape(1, 1)), torch.randn(2, 1, 16, 16)
+    network, inputs = Pyramid(PyramidShape(1, 1)), torch.randn(2, 1, 16, 16)
     optimiser, losses = Muon(p for p in network.parameters() if p.ndim > 1), []
     for _ in range(30):
         network.zero_grad()
-        losses.append((network(inputs) - inputs).square().mean())
+        losses.append((network(inputs)[0] - inputs).square().mean())
         losses[-1].backward()
         optimiser.step(0.02, 0)
     assert losses[-1] < losses[0] / 10
@@ -85,14 +98,62 @@ def test_the_detector_trains_and_loads(tmp_path):
 
 
 def test_a_damaged_or_mismatched_model_is_refused(tmp_path):
-    shipped = find_model("awg", 1, None)
-    put(tmp_path / shipped.name, shipped.read_bytes()[:5000])
-    shutil.copy(shipped, tmp_path / "pyramid-jpeg-grey.safetensors")
-    denoiser = Denoiser("cpu", tmp_path)
+    shipped, image = SHIPPED / "pyramid-awg-colour.safetensors", picture(3, 32)
+    cut = put(tmp_path / "cut.safetensors", shipped.read_bytes()[:5000])
+    shutil.copy(shipped, tmp_path / "pyramid-jpeg-colour.safetensors")
     with pytest.raises(ModelError, match="not a usable denoised model"):
-        denoiser.network("awg", 1)
-    with pytest.raises(ModelError, match="other noise"):
-        denoiser.network("jpeg", 1)
+        denoise(image, model=cut)
+    with pytest.raises(ModelError, match="model for awg, not a pyramid one for jpeg"):
+        denoise(image, "jpeg", model=shipped)
+    with pytest.raises(UsageError, match="is a colour model"):
+        denoise(image[..., 0], model=shipped)
+    with pytest.raises(ModelError, match="holds pyramid-awg-colour"):
+        Denoiser("cpu", tmp_path).library.network(Treatment(), "jpeg", 3)
+
+
+def test_a_model_file_decides_noise_and_engine_and_is_read_again_when_it_changes(tmp_path):
+    noisy, path = spoil(picture(1, 48)), tmp_path / "mine.safetensors"
+    for engine in ("mlp", "pyramid"):
+        shutil.copy(SHIPPED / f"{engine}-awg-grey.safetensors", path)
+        assert (denoise(noisy, model=path) == denoise(noisy, "awg", engine=engine)).all()
+
+
+def test_pairs_stay_aligned_in_their_own_depth_and_train(job, tmp_path):
+    for seed in range(2):
+        clean = picture(1, 96, seed).astype(np.uint16) * 8
+        put(tmp_path / "truth" / "a" / f"{seed}.png", encoded(clean))
+        put(tmp_path / "noisy" / "a" / f"{seed}.tif", encoded(clean + 3, "TIFF"))
+    noise, pairs = NOISE_TYPES["camera"], load_pairs(tmp_path / "noisy", tmp_path / "truth")
+    corpus = PairedCorpus(whole_examples(pairs, noise, 1), job.device)
+    noisy, target, _ = corpus.examples(noise, 1, Dice(0, 32))
+    assert 0 < (noisy - target).min() < (noisy - target).max() < 1 / 255
+    paired = replace(job, images=[tmp_path / "truth"], noisy=tmp_path / "noisy", validation=None)
+    (report,) = run(replace(paired, names=["pyramid-camera-grey"]))
+    assert report.card.data == "1 pairs in truth"
+    (tmp_path / "truth" / "a" / "1.png").unlink()
+    with pytest.raises(UsageError, match=r"1\.tif has no clean image"):
+        run(paired)
+
+
+def test_the_papers_rules_train_its_form_of_network(job):
+    sizes = {"paper": True, "patch": 5, "output": 3, "layers": (31, 15)}
+    paper = replace(job, names=["mlp-awg-grey"], sizes=sizes)
+    (first,) = run(paper)
+    while (last := run(replace(paper, minutes=paper.minutes + 1e-3))[0]).card.steps < 20:
+        paper = replace(paper, minutes=last.card.minutes)
+    assert "SGD" in last.card.recipe
+    assert last.card.scores["psnr"] > first.card.scores["psnr"] + 1
+    assert psnr(denoise(spoil(picture()), model=last.path), picture()) > 15
+
+
+def test_training_needs_five_libraries_and_no_installation(job, tmp_path):
+    (tmp_path / "denoised").symlink_to(SHIPPED.parent.parent)
+    absent = "alembic celery imagecodecs jinja2 numba pydantic rich scipy sqlalchemy tifffile"
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent.split()})); "
+    code += "from denoised.cli.main import main; main()"
+    options = "train clean -o runs --model pyramid-stripe-grey --minutes 0.0001"
+    subprocess.run([sys.executable, "-c", code, *options.split()], cwd=tmp_path, check=True)
+    assert load_model(tmp_path / "runs" / "pyramid-stripe-grey.safetensors").card.steps > 0
 
 
 def test_an_image_too_small_to_train_on_is_named(job):

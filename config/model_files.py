@@ -1,0 +1,37 @@
+"""Where model files are and what they are called, for parts that must not load torch."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+from .treatment import Treatment
+
+SHIPPED = Path(__file__).resolve().parent.parent / "models" / "weights"
+SUFFIX = ".safetensors"
+
+
+def model_name(engine: str, noise: str, channels: int) -> str:
+    return f"{engine}-{noise}-{'grey' if channels == 1 else 'colour'}"
+
+
+def model_label(path: Path) -> str:
+    """The file's stem and the start of its SHA-256, as results record it."""
+    return f"{path.stem}@{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
+
+
+def models_in_use(own: Path | None) -> dict[str, Path]:
+    """By name: the shipped files, or those of the same name in a user's `own` folder."""
+    folders = filter(None, (SHIPPED, own))
+    return {path.stem: path for folder in folders for path in sorted(folder.glob(f"*-*{SUFFIX}"))}
+
+
+def keep_copy(path: Path) -> Path:
+    """Before an installed model gives way: it may be the only copy of hours of training."""
+    kept = path.parent / "earlier" / f"{model_label(path)}{SUFFIX}"
+    kept.parent.mkdir(exist_ok=True)
+    return shutil.copyfile(path, kept)
+
+
+def current_labels(treatment: Treatment, own: Path | None) -> set[str]:
+    """Every model that `treatment` could use today. A result made by another one is stale."""
+    return set(map(model_label, filter(None, (*models_in_use(own).values(), treatment.model))))

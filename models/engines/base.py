@@ -1,0 +1,87 @@
+"""What a trained engine tells the trainer and the tiler."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from ..noise.base import NoiseType, Problem
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An engine's layer sizes and needs. A model file stores its fields."""
+
+    inputs: int
+    outputs: int
+    paper: bool = False  # the form and training rules of Burger et al., for `mlp` only
+
+    @property
+    def multiple(self) -> int:
+        """What an input's height and width must be divisible by."""
+        raise NotImplementedError
+
+    @property
+    def reach(self) -> int:
+        """How far beyond an aligned tile the input can still change that tile's output."""
+        raise NotImplementedError
+
+    @property
+    def tile(self) -> int:
+        """The side of a tile that takes about 300 MB. Larger ones repeat less at their borders."""
+        raise NotImplementedError
+
+
+class Solution(NamedTuple):
+    image: Tensor
+    base: Tensor  # what the network started from
+    # The expected squared error before and after, as (batch, 2, ...), for each square of
+    # `shape.multiple` pixels. None where the model does not judge its own work.
+    doubt: Tensor | None
+
+
+class Engine(nn.Module):
+    """Maps (batch, inputs, height, width) to a residual, and to `Solution.doubt` in its units."""
+
+    name: ClassVar[str]
+    Layout: ClassVar[type[Shape]]
+    crops: ClassVar[int] = 16  # in one training step on a CPU
+    stem: nn.Module
+    head: nn.Module
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+
+    def pose(self, noise: NoiseType, noisy: Tensor, level: Tensor) -> Problem:
+        return noise.pose(noisy, level)
+
+    def solve(self, noise: NoiseType, noisy: Tensor, level: Tensor) -> Solution:
+        features, base, scale = self.pose(noise, noisy, level)
+        residual, doubt = self(features.contiguous(memory_format=torch.channels_last))
+        scale = torch.as_tensor(scale, device=noisy.device)
+        if doubt is not None:
+            side = self.shape.multiple
+            centres = scale.expand_as(base)[..., side // 2 :: side, side // 2 :: side]
+            doubt = doubt * centres.square().mean(1, keepdim=True)
+        return Solution(torch.addcmul(base, residual.float(), scale), base, doubt)
+
+    def place(self, device: torch.device) -> Self:
+        """Move to `device` in channels-last layout, which is the fast one everywhere."""
+        return self.to(device, memory_format=torch.channels_last)  # pyright: ignore
+
+    def streamline(self, device: torch.device) -> None:
+        """Give up training for speed."""
+        self.place(device).eval().requires_grad_(False)
+
+    @torch.no_grad()
+    def branch(self, **changes: int) -> Self:
+        """A copy for another noise type. Its input planes that this one lacks start small."""
+        child = type(self)(replace(self.shape, **changes))
+        weights, mine = child.state_dict(), self.state_dict()
+        stem, shared = 0.3 * weights["stem.weight"], min(child.shape.inputs, self.shape.inputs)
+        stem[:, :shared] = mine["stem.weight"][:, :shared]
+        inherited = {name: mine.get(name, weight) for name, weight in weights.items()}
+        child.load_state_dict({**inherited, "stem.weight": stem})
+        return child

@@ -1,0 +1,72 @@
+"""Turns a plane of samples into the float image that an engine takes, and back."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .noise.blocks import SIDE
+from .noise.filters import fill_holes
+from .window import Samples, Window
+
+Mask = NDArray[np.bool]
+SMALLEST = 2 * SIDE
+
+
+def simplest(plane: Samples) -> Samples:
+    """One channel of a grey picture stored as RGB, whose noise no colour model expects."""
+    for view in (plane[::16, ::16], plane):
+        if not (view[..., 1:] == view[..., :1]).all():
+            return plane
+    return plane[..., :1]
+
+
+def split_missing(
+    plane: Samples, no_data: float | None, mask: Mask | None = None
+) -> tuple[Samples, Mask | None]:
+    """The plane with a typical value for NaN, infinite, no-data and masked samples, and those."""
+    missing = mask
+    if plane.dtype.kind == "f":  # rasters also mark gaps with the largest floats, without a tag
+        missing = ~(np.abs(plane) < np.float32(9e36)) | (False if mask is None else mask)
+    if no_data is not None:
+        missing = plane == no_data if missing is None else missing | (plane == no_data)
+    if missing is None or not missing.any():
+        return plane, None
+    step = 1 + len(plane) // 256
+    valid = plane[::step][~missing[::step]]
+    valid = valid if valid.size else plane[~missing]
+    typical = np.median(valid) if valid.size else 0
+    return np.where(missing, plane.dtype.type(typical), plane), missing
+
+
+def overview(plane: Samples) -> Samples:
+    """At most 8 bands of 256 pixels along each axis: enough to judge, whatever the size."""
+    for axis in (0, 1):
+        if plane.shape[axis] > 2048:
+            # Whole multiples of 16 apart, so that a JPEG grid runs on across the joins.
+            starts = np.arange(8) * ((plane.shape[axis] - 256) // (7 * 16) * 16)
+            plane = plane.take((starts[:, None] + np.arange(256)).ravel(), axis)
+    return plane
+
+
+def as_image(
+    samples: Samples, window: Window, missing: Mask | None = None, *, fill: bool = True
+) -> Tensor:
+    """Missing samples are filled from their neighbours, or else NaN."""
+    unit = window.normalise(samples)
+    if missing is not None and fill:
+        unit = as_plane(fill_holes(_as_batch(unit), _as_batch(missing)), samples)
+    elif missing is not None:
+        unit[missing] = np.nan
+    if min(unit.shape[:2]) < SMALLEST:
+        lacking = [(0, max(0, SMALLEST - extent)) for extent in unit.shape[:2]]
+        unit = np.pad(unit, [*lacking, (0, 0)], "symmetric")
+    return _as_batch(unit)
+
+
+def _as_batch(plane: Samples) -> Tensor:
+    return torch.from_numpy(np.require(plane, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
+
+
+def as_plane(image: Tensor, like: Samples) -> Samples:
+    return image[0, :, : like.shape[0], : like.shape[1]].permute(1, 2, 0).numpy()

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+import torch
+from helpers import as_bytes, picture, spoil
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from denoised.config.treatment import Treatment
+from denoised.models import denoise
+from denoised.models.engines.matching import nearest
+from denoised.models.engines.mlp import Mlp, MlpShape
+from denoised.models.quality import psnr
+
+# The least gain in dB: about a decibel under what each engine gives.
+FLOORS = {
+    ("mlp", "awg"): 7,
+    ("mlp", "jpeg"): 0.5,
+    ("mlp", "stripe"): 9,
+    ("mlp", "salt-pepper"): 20,
+    ("mlp", "poisson"): 7,
+    ("bm-mlp", "awg"): 7,
+    ("bpfa", "awg"): 5,
+    ("bpfa", "salt-pepper"): 15,
+    ("bpfa", "poisson"): 5,
+}
+
+
+@pytest.mark.parametrize(("engine", "noise"), FLOORS)
+def test_each_engine_reaches_its_floor_blind(engine, noise):
+    clean = picture(1, 128)
+    noisy = spoil(clean, noise)
+    gain = psnr(denoise(noisy, noise, engine=engine), clean) - psnr(noisy, clean)
+    assert gain > FLOORS[engine, noise]
+
+
+@settings(max_examples=15)
+@given(
+    st.sampled_from(["mlp", "bm-mlp", "bpfa"]),
+    st.tuples(st.integers(1, 30), st.integers(1, 30), st.integers(1, 5)),
+    st.sampled_from(["u1", "i2", "f8"]),
+)
+def test_every_engine_keeps_shape_type_and_alpha(engine, shape, dtype):
+    image = np.random.default_rng(0).uniform(5, 100, shape).astype(dtype)
+    result = denoise(image, "awg", engine=engine, rgb=shape[2] in (3, 4))
+    assert (result.shape, result.dtype) == (shape, image.dtype)
+    assert np.isfinite(result).all()
+    assert shape[2] != 4 or (result[..., 3] == image[..., 3]).all()
+
+
+def test_auto_refuses_noise_that_its_engine_does_not_treat():
+    with pytest.raises(ValueError, match="auto found jpeg, and bm-mlp does not treat"):
+        denoise(spoil(picture(1, 256), "jpeg"), engine="bm-mlp")
+
+
+@pytest.mark.parametrize(("patch", "output", "stride"), [(5, 5, 5), (8, 4, 3), (39, 17, 1)])
+@torch.no_grad()
+def test_patches_of_any_size_return_to_where_they_came_from(patch, output, stride):
+    network = Mlp(MlpShape(1, 1, True, patch, output, (output**2,), stride)).eval()
+    margin = (patch - output) // 2
+    copy = torch.eye(output**2).view(-1, 1, output, output)
+    network.stem.weight[:] = torch.nn.functional.pad(copy, [margin] * 4)
+    network.head.weight[:] = copy.flatten(1)
+    image = torch.rand(2, 1, 15, 30)
+    assert torch.allclose(network(image)[0], image.tanh(), atol=1e-5)
+
+
+def test_block_matching_finds_what_a_plain_search_finds():
+    areas = torch.randn(3, 1, 11, 11, generator=torch.Generator().manual_seed(0))
+    found, distances = nearest(areas, 5, 4)
+    every = areas.unfold(2, 5, 1).unfold(3, 5, 1).flatten(1, 3)
+    expected = (every - areas[..., 3:8, 3:8]).square().mean((2, 3)).sort()
+    assert torch.allclose(distances, expected.values[:, :4], atol=1e-4)
+    assert torch.equal(found[:, :, 0], every[torch.arange(3)[:, None], expected.indices[:, :4]])
+
+
+@pytest.mark.parametrize(("engine", "floor"), [("pyramid", 28), ("bpfa", 24)])
+@pytest.mark.parametrize("shape", [(96, 96), (96, 96, 1), (96, 96, 3)])
+def test_inpainting_fills_the_mask_whatever_lies_under_it(engine, floor, shape):
+    clean = picture(3 if len(shape) == 3 else 1, 96)
+    mask = np.random.default_rng(0).random(shape) < 0.5
+    black, white = (
+        denoise(np.where(mask, value, clean), mask=mask, engine=engine) for value in (0, 255)
+    )
+    assert (black == white).all()
+    assert psnr(black, clean) > floor
+    assert engine == "bpfa" or (np.where(mask, clean, black) == clean).all()
+
+
+def test_inpainting_fills_nan_in_holes_of_any_size():
+    ramp = np.tile(np.linspace(100, 200, 300), (300, 1))
+    holed = ramp.copy()
+    holed[100:200, 100:200] = holed[:, 250] = np.nan
+    assert np.abs(denoise(holed, "inpaint") - ramp).max() < 12
+
+
+@pytest.mark.parametrize("first", ["stripe", "salt-pepper"])
+def test_auto_removes_stripes_or_hot_pixels_and_then_the_noise_under_them(denoiser, first):
+    clean, rng = picture(1, 256) * 0.7 + 30, np.random.default_rng(0)
+    plain = rng.normal(clean, 12)
+    hot = np.where(rng.random(clean.shape) < 0.005, 255, plain)
+    noisy = as_bytes(plain + rng.normal(0, 15, 256) if first == "stripe" else hot)
+    plan = denoiser.plan([noisy[..., None]], Treatment())
+    assert [step.noise for step in plan.steps] == [first, "awg"]
+    assert psnr(denoise(noisy), clean) > psnr(denoise(as_bytes(plain)), clean) - 2
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("noise", ["awg", "poisson"])
+def test_a_model_estimates_its_own_psnr(denoiser, noise, channels):
+    clean = np.atleast_3d(picture(channels, 256))
+    noisy = spoil(clean.squeeze(), noise).reshape(clean.shape)
+    result, facts = denoiser.apply(denoiser.plan([noisy], Treatment(noise)), noisy)
+    measured = psnr(noisy, clean), psnr(result, clean)
+    assert -10 * np.log10(facts.errors) == pytest.approx(measured, abs=0.8)
+
+
+@pytest.mark.parametrize(
+    "treatment", [Treatment("awg", strength=0.5), Treatment(sigma=10), Treatment("jpeg")]
+)
+def test_there_is_no_estimate_where_none_was_validated(denoiser, treatment):
+    noisy = spoil(picture())[..., None]
+    assert denoiser.apply(denoiser.plan([noisy], treatment), noisy)[1].errors is None
