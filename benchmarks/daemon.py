@@ -1,39 +1,44 @@
-"""What the daemon adds to the work itself: python benchmarks/daemon.py [--files N]
+"""What the daemon adds to the work itself: python benchmarks/daemon.py [PART...] [--files N]
 
-It uses the embedded broker and database.
+The parts are embedded, redis, latency, priority, backlog, history and memory; by default, all.
 """
 
 import argparse
 import json
+import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import psutil
 import sqlalchemy as sa
 from common import as_file, gaussian, print_heading, print_row
 from PIL import Image
+from servers import Redis
 
 from denoised.config.home import Home
 from denoised.db.database import Database
-from denoised.db.history import list_jobs
-from denoised.db.tables import jobs, results
+from denoised.db.history import list_jobs, show_job
+from denoised.db.summary import summarise
+from denoised.db.tables import attempts, jobs, results, tallies
 from denoised.models.synthetic import leaves
 
 
-def dctl(home: Path) -> list[str]:
-    return [sys.executable, "-m", "denoised.cli", "--home", str(home)]
+def dctl(home: Path, *arguments: object) -> list[str]:
+    return [sys.executable, "-m", "denoised.cli", "--home", str(home), *map(str, arguments)]
 
 
 @contextmanager
 def daemon(home: Path) -> Iterator[psutil.Popen]:
-    process = psutil.Popen([*dctl(home), "up"], stderr=subprocess.DEVNULL)
+    process = psutil.Popen(dctl(home, "up"), stderr=subprocess.DEVNULL)
     try:
         yield process
     finally:
@@ -41,102 +46,212 @@ def daemon(home: Path) -> Iterator[psutil.Popen]:
         process.wait()
 
 
-def seconds_until(path: Path) -> float:
+def seconds_until(condition: Callable[[], Any], every: float = 0.01) -> float:
     start = time.perf_counter()
-    while not path.exists():
-        time.sleep(0.01)
+    while not condition():
+        if time.perf_counter() - start > 1800:
+            raise TimeoutError("the daemon has stalled")
+        time.sleep(every)
     return time.perf_counter() - start
 
 
-def write_images(folder: Path, count: int) -> None:
+def cpu_seconds(process: psutil.Process) -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))
+
+
+def part(process: psutil.Process, word: str) -> psutil.Process:
+    family = process.children(recursive=True)
+    return next(each for each in family if f" {word}" in " ".join(each.cmdline()))
+
+
+def write_images(folder: Path, count: int, size: int = 512) -> None:
+    """Ten different ones, over and over."""
     folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(0)
-    clean = leaves(rng, 512)[..., 1]
+    clean = leaves(rng, size)[..., 1]
     for index in range(count):
-        noisy = as_file(gaussian(25))(clean, rng)
-        Image.fromarray(noisy).save(folder / f"{index:06}.png", compress_level=1)
+        path = folder / f"{index:06}.png"
+        if index < 10:
+            Image.fromarray(as_file(gaussian(25))(clean, rng)).save(path, compress_level=1)
+        else:
+            path.write_bytes((folder / f"{index % 10:06}.png").read_bytes())
 
 
-def pace(folder: Path) -> float:
-    """Files a second, from when each result was written, so that start-up does not count."""
-    times = sorted(path.stat().st_mtime for path in folder.glob("*.png"))
-    return (len(times) - 1) / (times[-1] - times[0])
+def pace(process: psutil.Process, folder: Path, count: int) -> tuple[float, float]:
+    """Files a second and CPU seconds a file, for the middle nine tenths of the results."""
+    marks = count // 20, count - count // 20
+    seconds_until((folder / f"{marks[0]:06}.png").exists)
+    before = cpu_seconds(process)
+    seconds = seconds_until((folder / f"{marks[1]:06}.png").exists)
+    files = marks[1] - marks[0]
+    return files / seconds, (cpu_seconds(process) - before) / files
 
 
-def throughput_latency_and_idle(home: Path, count: int) -> None:
+def throughput(home: Path, count: int, name: str = "embedded") -> None:
     write_images(home / "batch", count)
-    command = [*dctl(home), "denoise", str(home / "batch"), "-o", str(home / "direct")]
-    subprocess.run([*command, "--noise", "awg"], check=True, stdout=subprocess.DEVNULL)
-    sample, database = (home / "batch/000000.png").read_bytes(), Database(Home(home))
+    command = dctl(home, "denoise", home / "batch", "-o", home / "direct", "--noise", "awg")
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+        direct, direct_cpu = pace(process, home / "direct", count)
+    Home(home).create()
+    (home / "batch").rename(home / "inbox/awg/batch")
     with daemon(home) as process:
-        (home / "batch").rename(home / "inbox/awg/batch")
-        seconds_until(home / f"archive/awg/batch/{count - 1:06}.png")
-        direct, ours = pace(home / "direct"), pace(home / "outbox/awg/batch")
-        share = f"{ours:.1f} files/s, {ours / direct:.0%} of `dctl denoise`"
-        print_row([f"{count} files of 512x512", share])
+        ours, our_cpu = pace(process, home / "outbox/awg/batch", count)
+    measured = (
+        f"{ours:.1f} files/s, {ours / direct:.0%} of `dctl denoise`; "
+        f"{1e3 * our_cpu:.0f} ms of CPU a file against {1e3 * direct_cpu:.0f}"
+    )
+    report(f"{count:,} files of 512x512, {name}", measured)
 
-        extra = []
-        for index in range(3):
-            time.sleep(1)
-            (home / f"inbox/awg/{index}.png").write_bytes(sample)
-            waited = seconds_until(home / f"outbox/awg/{index}.png")
+
+def throughput_on_redis(home: Path, count: int) -> None:
+    with Redis() as redis:
+        (home / "denoised.toml").write_text(f"broker_url = '{redis.url}'")
+        throughput(home, count, "Redis")
+
+
+def latency_and_idle(home: Path, _: int) -> None:
+    write_images(home / "samples", 6)
+    database, extra = Database(Home(home)), []
+    with daemon(home) as process:
+        for sample in sorted((home / "samples").iterdir()):
+            sample.rename(home / "inbox/awg" / sample.name)
+            waited = seconds_until((home / "outbox/awg" / sample.name).exists)
             extra.append(waited - 2 - list_jobs(Home(home), database, limit=1)[0]["seconds"])
-        print_row(["Drop to result", f"settle time + processing + {median(extra):.2f} s"])
-
-        family = [process, *process.children(recursive=True)]
-        before = sum(sum(each.cpu_times()[:2]) for each in family)
-        time.sleep(10)
-        used = sum(sum(each.cpu_times()[:2]) for each in family) - before
-        print_row(["Idle, all parts", f"{used / 10:.1%} of a core"])
+            time.sleep(1)
+        report("Drop to result", f"settle time + processing + {median(extra[1:]):.2f} s")
+        before = cpu_seconds(process)
+        time.sleep(20)
+        report("Idle, all parts", f"{(cpu_seconds(process) - before) / 20:.1%} of a core")
 
 
-def backlog(home: Path, count: int = 100_000) -> None:
-    write_images(inbox := home / "inbox/awg", 1)
+def priority(home: Path, _: int, count: int = 10_000) -> None:
+    write_images(home / "old", count, 64)
+    subprocess.run(
+        dctl(home, "reprocess", "old", "--noise", "awg"), check=True, capture_output=True
+    )
+    write_images(home / "samples", 5, 64)
+    database, ahead = Database(Home(home)), []
+    with daemon(home):
+        seconds_until((home / "outbox/awg/000020.png").exists)
+        for sample in sorted((home / "samples").iterdir()):
+            dropped = sample.rename(home / "inbox/awg" / f"live-{sample.name}")
+            seconds_until((home / "outbox/awg" / dropped.name).exists)
+            ahead.append(
+                started_meanwhile(database, show_job(Home(home), database, str(dropped))["id"])
+            )
+    report(
+        f"A live file behind {count:,} reprocessing jobs", f"at most {max(ahead)} started before it"
+    )
+
+
+def started_meanwhile(database: Database, job_id: int) -> int:
+    """Attempts at other jobs between this one's admission and its start."""
+    with database.reading() as connection:
+        admitted = connection.scalar(sa.select(jobs.c.created_at).where(jobs.c.id == job_id))
+        started = connection.scalar(
+            sa.select(sa.func.min(attempts.c.started_at)).where(attempts.c.job_id == job_id)
+        )
+        between = attempts.c.started_at > admitted, attempts.c.started_at < started
+        return connection.execute(sa.select(sa.func.count()).where(*between)).scalar_one()
+
+
+def backlog(home: Path, _: int, count: int = 100_000) -> None:
+    write_images(home / "inbox/awg", 1)
     for index in range(1, count):
-        (inbox / f"{index:06}.png").touch()
+        (home / f"inbox/awg/{index:06}.png").touch()
+    database, peak = Database(Home(home)), 0
+
+    def all_admitted() -> bool:
+        nonlocal peak
+        peak = max(peak, watcher.memory_info().rss)
+        return list_jobs(Home(home), database, limit=1)[0]["id"] >= count
+
     with daemon(home) as process:
-        first, database = seconds_until(home / "outbox/awg/000000.png"), Database(Home(home))
-        while list_jobs(Home(home), database, limit=1)[0]["id"] < count:
-            time.sleep(0.5)
-        (watcher,) = (child for child in process.children() if child.cmdline()[-1] == "watcher")
-        memory = watcher.memory_info().rss / 1e6
-    print_row(
-        [f"{count:,} files waiting", f"first result in {first:.1f} s; watcher {memory:.0f} MB"]
+        first, watcher = (
+            seconds_until((home / "outbox/awg/000000.png").exists),
+            part(process, "watcher"),
+        )
+        whole = first + seconds_until(all_admitted, 0.5)
+    measured = (
+        f"first result in {first:.1f} s, all queued in {whole:.0f} s; watcher {peak / 1e6:.0f} MB"
     )
+    report(f"{count:,} files already in the inbox", measured)
 
 
-def long_history(home: Path, used_home: Path, count: int = 1_000_000) -> None:
-    """Copies one real job, in SQLite."""
-    with Database(Home(used_home)).reading() as connection:
-        rows = [connection.execute(sa.select(table).limit(1)).one() for table in (jobs, results)]
-    numbers = sa.select(sa.literal(1).label("n")).cte(recursive=True)
+def history(home: Path, _: int, count: int = 1_000_000) -> None:
+    """Copies one real job, in SQLite. A tenth of the copies are queued and a fiftieth failed."""
+    write_images(home / "inbox/awg", 1, 64)
+    with daemon(home):
+        seconds_until((home / "archive/awg/000000.png").exists)
+    numbers = sa.select(sa.literal(2).label("n")).cte(recursive=True)
     numbers = numbers.union_all(sa.select(numbers.c.n + 1).where(numbers.c.n < count))
+    n = numbers.c.n
+    state = sa.case((n > 0.9 * count, "queued"), (n % 50 == 0, "failed"), else_="done")
+    varied = {"id": n, "job_id": n, "state": state, "finished_at": n, "recheck_at": sa.null()}
+    varied |= {"place": sa.func.printf("inbox/awg/%d.png", n)}
+    varied |= {"error": sa.case((state == "failed", "the file is not an image"))}
     with Database(Home(home)).writing() as connection:
-        for table, row in zip((jobs, results), rows, strict=True):
-            old = {**row._asdict(), "finished_at": 0}
-            values = [
-                numbers.c.n if c.primary_key else sa.literal(old[c.name], c.type) for c in table.c
-            ]
-            connection.execute(table.insert().from_select(list(table.c), sa.select(*values)))
-    start = time.perf_counter()
-    status = json.loads(subprocess.check_output([*dctl(home), "status", "--json"]))
-    print_row(
-        [
-            f"`dctl status` with {status['jobs']['done']:,} jobs",
-            f"{time.perf_counter() - start:.2f} s",
-        ]
-    )
+        for table, which in ((jobs, sa.true()), (results, state == "done")):
+            old = connection.execute(sa.select(table)).one()._asdict()
+            values = [varied.get(c.name, sa.literal(old[c.name], c.type)) for c in table.c]
+            copies = sa.select(*values).where(which)
+            connection.execute(table.insert().from_select(list(table.c), copies))
+        done = sa.select(sa.func.count()).select_from(results).scalar_subquery()
+        connection.execute(tallies.update().values(done=done))
+    (wall, cpu, total), *_rest = sorted(time_status(home) for _ in range(3))
+    report(f"`dctl status` with {total:,} jobs", f"{wall:.2f} s ({cpu:.2f} s of CPU)")
+
+
+def time_status(home: Path) -> tuple[float, float, int]:
+    start, before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    status = json.loads(subprocess.check_output(dctl(home, "status", "--json")))
+    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return time.perf_counter() - start, cpu, sum(status["jobs"].values())
+
+
+def memory(home: Path, _: int, count: int = 5000) -> None:
+    """Small images of ten sizes, so that a leak per job or per shape shows."""
+    for size in range(64, 144, 8):
+        write_images(home / f"inbox/awg/{size}", count // 10, size)
+    for index, path in enumerate(sorted(home.glob("inbox/awg/*/*"), key=lambda path: path.name)):
+        path.rename(home / f"inbox/awg/{index:06}.png")
+    database, sizes = Database(Home(home)), []
+    with daemon(home) as process:
+        for mark in (count // 10, count // 2, count):
+            seconds_until(lambda n=mark: summarise(Home(home), database)["jobs"]["done"] >= n, 0.5)
+            both = part(process, "worker"), part(process, "spawn_main")
+            sizes.append(
+                f"{sum(each.memory_info().rss for each in both) / 1e6:.0f} MB after {mark:,}"
+            )
+    report(f"Worker memory over {count:,} jobs", ", ".join(sizes))
+
+
+def report(test: str, measured: str) -> None:
+    print_row([test, measured, f"{os.getloadavg()[0]:.1f}"])
+
+
+PARTS = {
+    "embedded": throughput,
+    "redis": throughput_on_redis,
+    "latency": latency_and_idle,
+    "priority": priority,
+    "backlog": backlog,
+    "history": history,
+    "memory": memory,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, default=1000)
-    count = parser.parse_args().files
-    print_heading("Test", "Measured")
-    with tempfile.TemporaryDirectory() as folder:
-        throughput_latency_and_idle(Path(folder, "a"), count)
-        backlog(Path(folder, "b"))
-        long_history(Path(folder, "c"), Path(folder, "a"))
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    parser.add_argument("--files", type=int, default=1000, help="for embedded and redis")
+    given = parser.parse_args()
+    if not set(given.parts) <= set(PARTS) or given.files < 100:
+        parser.error(f"the parts are {', '.join(PARTS)}, and 100 files are the fewest")
+    print_heading("Test", "Measured", "Load average")
+    for name in given.parts or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            PARTS[name](Path(folder).resolve(), given.files)
 
 
 if __name__ == "__main__":

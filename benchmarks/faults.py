@@ -9,6 +9,7 @@ import argparse
 import io
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -138,19 +139,24 @@ class Run:
         """Each kill comes just after a job has ended, with more under way."""
         deck = [list(self._victims)[index % len(self._victims)] for index in range(kills)]
         self._rng.shuffle(deck)
+        dropped = 0
         for turn, victim in enumerate(deck):
-            batch, ended = samples[turn::kills], self._ended()
+            batch = samples[turn * len(samples) // kills : (turn + 1) * len(samples) // kills]
+            goal = max(self._ended() + 1, dropped + self._rng.randint(0, len(batch) // 2))
+            dropped += len(batch)
             for sample in batch:
                 sample.drop(self.home.path)
-            self._await(lambda ended=ended: self._ended() > ended)
+            self._await_ended(goal)
             time.sleep(self._rng.uniform(0, 0.1))
             self._await(self._victims[victim])
             self.kills[victim] += 1
             for sample in batch:
                 sample.complete(self.home.path)
-            if sys.stderr.isatty():
-                print(f"\r{turn + 1} of {kills} kills", end="", file=sys.stderr)
-        while (ended := self._ended()) < len(samples):
+            print(f"kill {turn + 1} of {kills}: {victim}", file=sys.stderr)
+        self._await_ended(len(samples))
+
+    def _await_ended(self, goal: int) -> None:
+        while (ended := self._ended()) < goal:
             self._await(lambda ended=ended: self._ended() > ended)
 
     def _bounce(self, server: Redis | Postgres) -> bool:
@@ -171,7 +177,7 @@ class Run:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"stalled: {summarise(self.home, self.database)}")
             self._daemon.revive()
-            time.sleep(0.05)
+            time.sleep(0.1)
 
 
 def audit(home: Home, database: Database, samples: list[Sample]) -> Iterator[tuple[str, str]]:
@@ -250,11 +256,12 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    if not 0 < 2 * given.kills <= given.files:
-        parser.error("give at least one kill, and two files for each")
+    if not 0 < 4 * given.kills <= given.files:
+        parser.error("give at least one kill, and four files for each")
     print_heading(
         "Set-up", "Files", "Kills", "Jobs cut short", "Lost", "Doubled", "Partial", "Seconds"
     )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that nothing is left running
     setups = [given.setup] if given.setup else ["embedded", "cluster"]
     sound = [run_setup(setup, given.files, given.kills, given.seed) for setup in setups]
     sys.exit(not all(sound))

@@ -1,4 +1,4 @@
-"""The commands that put things right: retry, cancel, reprocess and verify."""
+"""The commands that put things right: retry, cancel, reprocess, verify and import-history."""
 
 import math
 import sys
@@ -147,6 +147,27 @@ def verify(strict: bool, as_json: bool) -> None:
     sys.exit(bool(differences))
 
 
+@click.command("import-history")
+def import_history() -> None:
+    """Copy the history in state/ into the empty database of database_url.
+
+    Stop the daemon first. The SQLite file is left as it is.
+
+    Example: dctl import-history
+    """
+    from ..db.database import EMBEDDED_NAME, Database
+    from ..db.transfer import copy_history, count_jobs
+    from ..worker.supervisor import only_daemon
+
+    home = options.load_home()
+    if not (home.settings.database_url and (home.state / EMBEDDED_NAME).exists()):
+        raise UsageError(f"it needs both database_url and {home.state / EMBEDDED_NAME}")
+    with only_daemon(home), progress_bar("Copying", 1) as advance:
+        target = Database(home)
+        copy_history(Database(home, embedded=True), target, advance)
+    click.echo(f"Copied {counted(count_jobs(target), 'job')}.")
+
+
 def _open() -> tuple["Home", "Ledger"]:
     from ..db.database import Database
     from ..db.ledger import Ledger
@@ -240,4 +261,4 @@ def _warn_of_problems(home: "Home", ledger: "Ledger") -> None:
         click.echo(printable(f"Note: {problem}"), err=True)
 
 
-COMMANDS = (retry, cancel, reprocess, verify)
+COMMANDS = (retry, cancel, reprocess, verify, import_history)

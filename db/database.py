@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import SecretStr
 from sqlalchemy import event, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -17,6 +18,7 @@ from ..config.home import Home
 from ..config.logs import without_passwords
 
 REVISION = "0001"
+EMBEDDED_NAME = "denoised.db"
 _MIGRATION_LOCK = 0x64656E6F
 # A server that has lost power says nothing, and TCP would wait a quarter of an hour for it.
 _PATIENCE = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
@@ -24,14 +26,18 @@ log = logging.getLogger(__name__)
 
 
 class Database:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, *, embedded: bool = False) -> None:
+        """`embedded` is the SQLite file in the state folder, whatever `database_url` says."""
         home.create()
-        self._engine = _engine(home)
+        self._engine = _engine(home, None if embedded else home.settings.database_url)
         self._writer = self._engine.execution_options(writes=True)
         # SQLite does not wait for another process while it switches a new file to WAL.
         with (home.state / "migration.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            self._migrate()
+            try:
+                self._migrate()
+            except exc.DBAPIError as error:
+                raise UsageError(f"the database cannot be used: {_cause(error)}") from None
 
     def reading(self) -> AbstractContextManager[sa.Connection]:
         return _transaction(self._engine)
@@ -92,14 +98,16 @@ def _transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
     except exc.DBAPIError as error:
         if not (isinstance(error, exc.OperationalError) or error.connection_invalidated):
             raise
-        cause = without_passwords(" ".join(str(error.orig).split()))
-        raise UnavailableError(f"the database is not available: {cause}") from error
+        raise UnavailableError(f"the database is not available: {_cause(error)}") from error
 
 
-def _engine(home: Home) -> sa.Engine:
-    secret = home.settings.database_url
+def _cause(error: exc.DBAPIError) -> str:
+    return without_passwords(" ".join(str(error.orig).split()))
+
+
+def _engine(home: Home, secret: SecretStr | None) -> sa.Engine:
     try:
-        embedded = sa.URL.create("sqlite", database=str(home.state / "denoised.db"))
+        embedded = sa.URL.create("sqlite", database=str(home.state / EMBEDDED_NAME))
         url = sa.make_url(secret.get_secret_value()) if secret else embedded
     except (exc.ArgumentError, ValueError):
         raise UsageError("database_url is not a URL such as postgresql://user@host/name") from None

@@ -303,11 +303,6 @@ class Ledger:
             row = connection.execute(sa.select(jobs).where(jobs.c.id == job_id)).first()
         return job_of(row) if row else None
 
-    def knows_root(self, name: str) -> bool:
-        from .catalogue import Catalogue
-
-        return Catalogue(self.database).knows_root(name)
-
     def _insert(self, connection: sa.Connection, rows: Sequence[dict[str, Any]]) -> int:
         if not rows:
             return 0

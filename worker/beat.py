@@ -48,7 +48,7 @@ class Beat(beat.Scheduler):
     def setup_schedule(self) -> None:
         for name, schedule in self._schedules.items():
             cron, last = parse_cron(name, schedule), _moment(self._timetable.ticked_at(name))
-            self.add(name=name, schedule=cron, last_run_at=last)
+            self.data[name] = self.Entry(name, schedule=cron, last_run_at=last, app=cron.app)
             self._announce(name, cron)
 
     def apply_entry(self, entry: Any, producer: Any = None) -> None:

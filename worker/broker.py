@@ -97,6 +97,9 @@ def _broker_settings(home: Home) -> dict[str, Any]:
             "socket_timeout": _SOCKET_SECONDS,
             "socket_connect_timeout": _SOCKET_SECONDS,
             "max_retries": 0,
+            # The ledger sends lost ids again. Kombu's own way to do so also leaks a prefetch slot
+            # for each acknowledgement that fails, and then the worker never takes another job.
+            "ack_emulation": False,
         }
         return {"broker_url": url, "broker_transport_options": options}
     folder = home.state / "broker"

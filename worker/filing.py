@@ -15,7 +15,6 @@ from ..db.ledger import Ledger
 from ..db.records import CANCELLED, DONE, FAILED, Filing, Job, Outcome, standing
 from . import disk, notes
 from .companions import Companions, Found
-from .roots import MARKER as MARKER
 from .roots import Roots
 from .sidecars import carry_sidecars
 from .superseding import Superseder

@@ -3,6 +3,7 @@
 import errno
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 
 from ..config.errors import ModelError, UnavailableError
@@ -15,6 +16,7 @@ from .attempt import Attempt, Workshop, wait
 from .filing import Filer
 from .hook import run_hook
 
+_STALL_SECONDS = 20  # several times what sending a lost id again takes
 log = logging.getLogger(__name__)
 
 
@@ -35,6 +37,7 @@ class Runner:
         self._current: Attempt | None = None
         self._stranded: set[Job] = set()  # ours still, as the database was away when we let go
         self._lock = threading.Lock()
+        self._content_at = time.monotonic()  # when it last had a job, or there was none to have
 
     def keep_leases(self) -> None:
         """Called from another thread."""
@@ -47,6 +50,15 @@ class Runner:
         if (attempt := self._current) and not self._ledger.renew(attempt.job):
             attempt.abandon(self._abandon)
 
+    def stall(self) -> str | None:
+        """Called from another thread. A connection to the broker can die without a sign."""
+        queues = self._workshop.queues
+        if self._current or not any(queue in queues for *_, queue in self._ledger.heads()):
+            self._content_at = time.monotonic()
+        if time.monotonic() - self._content_at < _STALL_SECONDS:
+            return None
+        return "jobs are waiting but none reaches it; check the broker and scheduler, or restart it"
+
     def run(self, job_id: int) -> None:
         try:
             job = self._ledger.claim(job_id, self._name, self._workshop.queues)
@@ -54,6 +66,7 @@ class Runner:
             return  # the scheduler reports it, and sends the id again
         if job is None:
             return
+        self._content_at = time.monotonic()
         with about_job(job.id):
             try:
                 self._attempt(job)

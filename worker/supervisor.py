@@ -113,7 +113,7 @@ class _Output(logging.Handler):
 def run_daemon(home: Home, dctl: Sequence[str], stop: threading.Event) -> None:
     """`dctl` is the command that runs a part of this home when given its name."""
     home.create()
-    with _only_daemon(home):
+    with only_daemon(home):
         make_app(home)
         check_settings(home)
         check_metrics(home)
@@ -129,7 +129,7 @@ def run_daemon(home: Home, dctl: Sequence[str], stop: threading.Event) -> None:
 
 
 @contextmanager
-def _only_daemon(home: Home) -> Iterator[None]:
+def only_daemon(home: Home) -> Iterator[None]:
     with (home.state / "up.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -135,11 +135,12 @@ def _runner() -> "Runner":
     tune_process(home.settings.threads)
     denoiser = Denoiser(_options()["device"], home.models)
     runner = Runner(home, ledger, denoiser, name, queues, abandon=lambda: os._exit(1))
-    Presence(
-        ledger.database,
-        name,
-        device=str(denoiser.device),
-        queues=queues,
-        on_beat=runner.keep_leases,
-    ).start()
+
+    def on_beat() -> None:
+        runner.keep_leases()
+        presence.report(runner.stall())
+
+    device = str(denoiser.device)
+    presence = Presence(ledger.database, name, device=device, queues=queues, on_beat=on_beat)
+    presence.start()
     return runner

@@ -138,3 +138,12 @@ def test_work_survives_the_death_of_a_part_a_child_and_the_whole_daemon(home, up
     assert len(list_jobs(home, daemon.database)) == 2
     assert files_in(home.roots["outbox"]) == ["awg/a.png", "awg/b.png"]
     assert (home.roots["archive"] / "awg/b.png").read_bytes() == large
+
+
+@pytest.mark.usefixtures("redis_server", "postgres_url")  # to skip where they are absent
+def test_a_short_fault_run_loses_and_doubles_nothing():
+    """One kill each of Redis, PostgreSQL and every part. The tests above kill `dctl up`."""
+    script = Path(__file__).parents[2] / "benchmarks" / "faults.py"
+    options = ["--setup", "cluster", "--files", "48", "--kills", "6"]
+    run = subprocess.run([sys.executable, script, *options], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr

@@ -12,8 +12,12 @@ import pytest
 from helpers import encoded, files_in, picture, put, spoil
 from sites import CLEAN, A, B, PowerCut, after, throw
 
+from denoised.config.errors import UnavailableError
+from denoised.db.database import Database
 from denoised.db.history import show_job
 from denoised.db.ledger import Ledger
+from denoised.db.summary import summarise
+from denoised.models.denoiser import Denoiser
 from denoised.worker import disk
 from denoised.worker.attempt import MOST_CRASHES
 from denoised.worker.filing import Filer
@@ -310,3 +314,88 @@ def test_a_file_that_not_even_failed_can_take_ends_where_it_is(site):
     path = site.drop("inbox/awg/scan/a.png", b"no image")
     states = [site.work()["state"] for _ in range(MOST_CRASHES + 2)]
     assert (states[-1], path.read_bytes()) == ("failed", b"no image")
+
+
+@pytest.mark.parametrize(("owner", "step"), [(Ledger, "refuse"), (disk, "move_or_copy")])
+def test_a_power_cut_on_the_way_to_failed_keeps_the_cause(site, monkeypatch, owner, step):
+    site.drop("inbox/awg/a.png", b"Dear all")
+    after(monkeypatch, owner, step, throw(PowerCut()))
+    with pytest.raises(PowerCut):
+        site.work()
+    site.ledger.expire(worker="w")
+    job = site.work()
+    assert (job["state"], "not an image" in job["error"]) == ("failed", True)
+    assert site.files("failed") == ["awg/a.png", "awg/a.png.txt"]
+
+
+def test_a_job_waits_for_an_inbox_that_is_unmounted(make_site):
+    site = make_site("[inboxes.lab]\npath = 'lab'\nnoise = 'awg'")
+    site.drop("lab/a.png", A)
+    (site.path / "lab").rename(site.path / "away")
+    (site.path / "lab").mkdir()
+    os.utime(site.path / "lab", (0, 0))  # a mount point is older than what was mounted on it
+    for _ in range(5):
+        job = site.work()
+    assert ("mount the share" in job["error"], len(job["attempts"])) == (True, 2)
+    (site.path / "away").rename(site.path / "lab")
+    assert site.work()["state"] == "done"
+
+
+def test_a_job_let_go_while_the_database_is_away_returns_with_it(site, monkeypatch):
+    away, runner = throw(UnavailableError("the database is not available")), site.runner()
+    site.drop("inbox/awg/a.png", A)
+    with monkeypatch.context() as outage:
+        after(
+            monkeypatch,
+            Pipeline,
+            "write",
+            lambda: outage.setattr(Database, "writing", lambda _: away()),
+        )
+        runner.run(1)
+    assert site.job(1)["state"] == "running"
+    runner.keep_leases()
+    assert (site.work()["state"], site.files("outbox")) == ("done", ["awg/a.png"])
+
+
+def test_work_is_abandoned_only_once_its_lease_is_lost(site, monkeypatch):
+    abandoned = []
+    runner = site.runner(abandon=lambda: abandoned.append(site.job(1)["state"]))
+
+    def lose_the_lease():
+        runner.keep_leases()
+        site.ledger.expire(worker="w")
+        runner.keep_leases()
+
+    site.drop("inbox/awg/a.png", A)
+    after(monkeypatch, Denoiser, "apply", lose_the_lease)
+    runner.run(1)
+    assert (abandoned, site.files("outbox")) == (["queued"], [])
+
+
+def test_bpfa_jobs_keep_to_their_own_queue_and_follow_the_settings(make_site):
+    make_site().drop("inbox/awg/a.png", A)
+    site = make_site("engine = 'bpfa'")
+    site.drop("inbox/awg/b.png", B)
+    site.work()
+    assert site.ledger.heads() == [(1, 1, "bpfa"), (2, 0, "bpfa")]
+    assert summarise(site.home, site.ledger.database)["unserved_queues"] == ["bpfa"]
+    site = make_site()
+    site.ledger.dissolve_bpfa_queue()
+    assert site.work()["engine"] == "pyramid"
+
+
+def test_after_job_gets_its_paths_as_they_are(make_site):
+    script = 'printf "%s|" "$DENOISED_JOB_STATE" "$@" >> calls; exit 3'
+    site = make_site(f"after_job = ['sh', '-c', '{script}', 'sh']")
+    site.drop("inbox/awg/$(a) b.png", A)
+    site.drop("inbox/awg/c.png", b"text")
+    site.work()
+    good, bad = site.job(1), site.job(2)
+    expected = ["done", good["original"], good["output"], "failed", bad["original"], ""]
+    assert ((site.path / "calls").read_text().split("|"), good["state"]) == (expected, "done")
+
+
+def test_an_after_job_that_hangs_is_stopped(make_site, caplog):
+    site = make_site("after_job = ['sh', '-c', 'sleep 600']\nafter_job_seconds = 0.05")
+    site.drop("inbox/awg/a.png", A)
+    assert (site.work()["state"], "was stopped" in caplog.text) == ("done", True)
