@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -248,6 +249,7 @@ def main() -> None:
     given = parser.parse_args()
     if not set(given.parts) <= set(PARTS) or given.files < 100:
         parser.error(f"the parts are {', '.join(PARTS)}, and 100 files are the fewest")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that nothing is left running
     print_heading("Test", "Measured", "Load average")
     for name in given.parts or PARTS:
         with tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,6 @@ import io
 import random
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -110,7 +109,7 @@ class Daemon:
     def _start(self, command: str) -> psutil.Popen:
         dctl = [sys.executable, "-m", "denoised.cli", "--home", str(self._home), command]
         with (self._home / "faults.log").open("ab") as log:
-            return psutil.Popen(dctl, stdout=log, stderr=subprocess.STDOUT)
+            return psutil.Popen(dctl, stdout=log, stderr=log, start_new_session=True)
 
 
 class Run:

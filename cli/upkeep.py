@@ -96,16 +96,17 @@ def reprocess(
     home, ledger = _open()
     survey = Survey(home, ledger, Scope(_originals(home, folder), noise, restore, force))
     files: list[dict[str, str]] = []
+    queued = 0
     with progress_bar("Looking for stale files", math.inf):
         for batch in survey.batches(limit):
             if batch and not dry_run:
-                ledger.enqueue([stale.redo for stale in batch])
+                queued += ledger.enqueue([stale.redo for stale in batch])
             files += (
                 {"input": home.describe(s.redo.file.place), "reason": s.reason} for s in batch
             )
     report = {
         "dry_run": dry_run,
-        "queued": 0 if dry_run else len(files),
+        "queued": queued,
         "stale": dict(Counter(file["reason"] for file in files)),
         "skipped": dict(survey.findings.skipped),
         "unreadable": list(map(str, survey.findings.unreadable)),

@@ -9,7 +9,7 @@ A worker's changes apply only while its attempt holds the job; otherwise `LeaseL
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import PurePosixPath as Place
 from typing import Any
 
@@ -65,6 +65,13 @@ _TAKE = (
     .values(state=RUNNING, attempt=jobs.c.attempt + 1, lease_until=sa.bindparam("until"))
     .returning(jobs)
 )
+# Built once, since building a statement costs more than running it. Parameters name what to set.
+_RUNNING = jobs.update().where(jobs.c.state == RUNNING).returning(jobs.c.id, jobs.c.attempt)
+_HELD = _RUNNING.where(jobs.c.id == sa.bindparam("job"), jobs.c.attempt == sa.bindparam("token"))
+_ATTEMPT = attempts.update().where(
+    attempts.c.job_id == sa.bindparam("job"), attempts.c.number == sa.bindparam("token")
+)
+_NEW_ATTEMPT, _NEW_RESULT = attempts.insert(), results.insert()
 _LATEST_ATTEMPT = (attempts.c.job_id == jobs.c.id) & (attempts.c.number == jobs.c.attempt)
 # Nothing has been decided about its file yet, so there are no moves to finish.
 _UNDECIDED = jobs.c.refusal.is_(None) & ~sa.exists().where(results.c.job_id == jobs.c.id)
@@ -78,6 +85,12 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._tally = _tally(database)
+        # The update changes nothing, but makes a name that is taken return its owner.
+        self._claim_name = (
+            database.insert(names)
+            .on_conflict_do_update(index_elements=["place"], set_={"place": names.c.place})
+            .returning(names.c.input_sha256)
+        )
 
     def admit(
         self, arrivals: Sequence[Arrival], still_there: Callable[[Arrival], bool]
@@ -148,7 +161,7 @@ class Ledger:
             connection.execute(sa.select(jobs.c.id).where(this).with_for_update())
             if not connection.scalar(sa.select(jobs.c.id).where(this, _UNDECIDED)):
                 return None
-            _release(connection, this, "interrupted", {"state": QUEUED})
+            _release(connection, _RUNNING.where(this), "interrupted", {"state": QUEUED})
             return _take(connection, job_id, name)
 
     def renew(self, job: Job) -> bool:
@@ -167,18 +180,17 @@ class Ledger:
     ) -> Filing:
         """Store a result under the first of `outputs` and of `archives` that no other image has."""
         with self.database.writing() as connection:
-            _hold(connection, job)
             output, archive = (
                 self._reserve(connection, each, outcome.input_sha256)
                 for each in (outputs, archives)
             )
             assert output is not None
             filing = Filing(partial, output, archive, outcome.input_sha256, outcome.output_sha256)
-            row = {**asdict(outcome), **vars(filing), "job_id": job.id, "recipe": recipe}
+            row = {**vars(outcome), **vars(filing), "job_id": job.id, "recipe": recipe}
             if filing.is_superseded:
                 row |= {"superseded": output, "superseded_at": time.time()}
-            connection.execute(results.insert(), row)
             _hold(connection, job, original=archive or job.place)
+            connection.execute(_NEW_RESULT, row)
         return filing
 
     def filing(self, job: Job) -> Filing | None:
@@ -222,7 +234,7 @@ class Ledger:
             "recheck_at": None if recheck_after is None else now + recheck_after,
         }
         with self.database.writing() as connection:
-            if not _release(connection, _held(job), state, values):
+            if not _release(connection, _HELD, state, values | _token(job)):
                 raise LeaseLostError
             if state == DONE:
                 connection.execute(self._tally, {"job": job.id})
@@ -258,14 +270,14 @@ class Ledger:
         # A long wait keeps its first and its latest attempt, and not one for every look.
         repeated = attempts.c.job_id == job.id, attempts.c.number > 1, attempts.c.outcome == outcome
         with self.database.writing() as connection:
-            if _release(connection, _held(job), outcome, values):
+            if _release(connection, _HELD, outcome, values | _token(job)):
                 connection.execute(
                     attempts.delete().where(*repeated, attempts.c.number < job.attempt)
                 )
 
     def reroute(self, job: Job, queue: str) -> None:
         values = {"state": QUEUED, "queue": queue, "error": None}
-        self._release(_held(job), f"moved to the queue {queue}", values)
+        self._release(_HELD, f"moved to the queue {queue}", values | _token(job))
 
     def dissolve_bpfa_queue(self) -> None:
         """Its jobs join the queues of their noise types, since no inbox uses that engine now."""
@@ -276,18 +288,17 @@ class Ledger:
     def crashed(self, job_id: int, worker: str, cause: str) -> None:
         """The job killed, hung or broke its worker. Only this uses up its attempts."""
         again = time.time() + _RETRY_AFTER_CRASH_SECONDS
-        values = {
-            "state": QUEUED,
-            "crashes": jobs.c.crashes + 1,
-            "not_before": again,
-            "error": cause,
-        }
-        self._release((jobs.c.id == job_id) & _held_by(worker), f"crashed: {cause}", values)
+        count = _RUNNING.where(jobs.c.id == job_id, _held_by(worker)).values(
+            crashes=jobs.c.crashes + 1
+        )
+        self._release(
+            count, f"crashed: {cause}", {"state": QUEUED, "not_before": again, "error": cause}
+        )
 
     def expire(self, *, worker: str | None = None) -> int:
         """Queue again what silent workers held, or what one that is known to be dead did."""
         over = _held_by(worker) if worker else jobs.c.lease_until < time.time()
-        return self._release(over, "interrupted", {"state": QUEUED})
+        return self._release(_RUNNING.where(over), "interrupted", {"state": QUEUED})
 
     def running(self) -> list[tuple[int, str, float]]:
         """(job id, worker, start) of each attempt under way, oldest first."""
@@ -314,17 +325,15 @@ class Ledger:
     def _reserve(
         self, connection: sa.Connection, places: Iterable[Place], sha256: str
     ) -> Place | None:
-        claim = self.database.insert(names).on_conflict_do_nothing()
         for place in places:
-            connection.execute(claim, {"place": place, "input_sha256": sha256})
             if (
-                connection.scalar(sa.select(names.c.input_sha256).where(names.c.place == place))
+                connection.scalar(self._claim_name, {"place": place, "input_sha256": sha256})
                 == sha256
             ):
                 return place
         return None
 
-    def _release(self, which: sa.ColumnElement[bool], outcome: str, values: dict[str, Any]) -> int:
+    def _release(self, which: sa.Executable, outcome: str, values: dict[str, Any]) -> int:
         with self.database.writing() as connection:
             return _release(connection, which, outcome, values)
 
@@ -335,21 +344,18 @@ def _take(connection: sa.Connection, job_id: int, worker: str) -> Job | None:
     if row is None:
         return None
     attempt = {"job_id": job_id, "number": row.attempt, "worker": worker, "started_at": now}
-    connection.execute(attempts.insert(), attempt)
+    connection.execute(_NEW_ATTEMPT, attempt)
     return job_of(row)
 
 
 def _release(
-    connection: sa.Connection, which: sa.ColumnElement[bool], outcome: str, values: dict[str, Any]
+    connection: sa.Connection, which: sa.Executable, outcome: str, values: dict[str, Any]
 ) -> int:
-    """End the running attempts of some jobs, and return how many."""
-    change = jobs.update().where(jobs.c.state == RUNNING, which).values(**values, lease_until=None)
-    ended = connection.execute(change.returning(jobs.c.id, jobs.c.attempt)).all()
+    """End the attempts of the running jobs that the update `which` finds, and return how many."""
+    ended = connection.execute(which, {**values, "lease_until": None}).all()
     for job_id, number in ended:
-        this = attempts.c.job_id == job_id, attempts.c.number == number
-        connection.execute(
-            attempts.update().where(*this).values(ended_at=time.time(), outcome=outcome)
-        )
+        end = {"job": job_id, "token": number, "ended_at": time.time(), "outcome": outcome}
+        connection.execute(_ATTEMPT, end)
     return len(ended)
 
 
@@ -364,8 +370,8 @@ def _tally(database: Database) -> sa.Executable:
     return insert.on_conflict_do_update(index_elements=["noise", "psnr_kind"], set_=sums)
 
 
-def _held(job: Job) -> sa.ColumnElement[bool]:
-    return (jobs.c.id == job.id) & (jobs.c.attempt == job.attempt) & (jobs.c.state == RUNNING)
+def _token(job: Job) -> dict[str, Any]:
+    return {"job": job.id, "token": job.attempt}
 
 
 def _held_by(worker: str) -> sa.Exists:
@@ -373,9 +379,8 @@ def _held_by(worker: str) -> sa.Exists:
 
 
 def _extend(connection: sa.Connection, job: Job, values: dict[str, Any]) -> bool:
-    change = jobs.update().where(_held(job))
-    lease = time.time() + LEASE_SECONDS
-    return connection.execute(change.values(**values, lease_until=lease)).rowcount > 0
+    lease = {"lease_until": time.time() + LEASE_SECONDS}
+    return bool(connection.execute(_HELD, values | lease | _token(job)).all())
 
 
 def _hold(connection: sa.Connection, job: Job, **values: Any) -> None:

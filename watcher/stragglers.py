@@ -1,7 +1,6 @@
 """Sidecars that arrive after their image has left the inbox."""
 
 import logging
-import os
 from pathlib import Path
 
 from ..config.files import SIDECAR_SUFFIXES, Fingerprint
@@ -11,7 +10,7 @@ from ..db.catalogue import Catalogue
 from ..db.records import DONE
 from ..worker.arrival import is_being_written
 from ..worker.roots import Roots
-from ..worker.sidecars import ANY_IMAGE_SUFFIX, carry_sidecars
+from ..worker.sidecars import ANY_IMAGE_SUFFIX, carry_sidecars, first_file
 
 # Scanners use a name again. After this long, a sidecar is likelier to be early for the next image.
 _LATEST_SECONDS = 24 * 3600
@@ -26,8 +25,7 @@ class Stragglers:
         """Send a sidecar after the last image of its name, unless another is here for it."""
         path = self._home.locate(place)
         names = _image_names(path)
-        # As text, since making paths costs more than looking for these files does.
-        if any(os.path.isfile(f"{path.parent}/{name}") for name in names):  # noqa: PTH113
+        if first_file(f"{path.parent}/{name}" for name in names):
             return
         job, result = self._catalogue.last_dropped(list(map(place.with_name, names))) or (
             None,

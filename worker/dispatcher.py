@@ -7,7 +7,7 @@ from celery import Celery
 from ..db.ledger import Ledger
 from .broker import TASK
 
-_RESEND_SECONDS = 5
+_RESEND_SECONDS = 2
 
 
 class Dispatcher:

@@ -97,9 +97,9 @@ class Filer:
             raise RedoError("its result was removed before it was published")
         if filing.is_superseded:
             return
-        carry_sidecars(dropped, output)
         if job.target and job.target != filing.output:
             self._superseder.retire(job.target, filing.input_sha256)
+        carry_sidecars(dropped, output, renew=job.target is None)
 
     def archive(self, job: Job, filing: Filing, companions: Found) -> None:
         """Move the original, if it is still the file that was read, and finish the job."""

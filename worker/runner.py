@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -37,7 +38,8 @@ class Runner:
         self._current: Attempt | None = None
         self._stranded: set[Job] = set()  # ours still, as the database was away when we let go
         self._lock = threading.Lock()
-        self._content_at = time.monotonic()  # when it last had a job, or there was none to have
+        self._idle_since: float | None = time.monotonic()
+        self._unneeded_at = 0.0  # when its queues were last seen empty
 
     def keep_leases(self) -> None:
         """Called from another thread."""
@@ -53,9 +55,10 @@ class Runner:
     def stall(self) -> str | None:
         """Called from another thread. A connection to the broker can die without a sign."""
         queues = self._workshop.queues
-        if self._current or not any(queue in queues for *_, queue in self._ledger.heads()):
-            self._content_at = time.monotonic()
-        if time.monotonic() - self._content_at < _STALL_SECONDS:
+        if self._idle_since and not any(queue in queues for *_, queue in self._ledger.heads()):
+            self._unneeded_at = time.monotonic()
+        since = max(self._idle_since or math.inf, self._unneeded_at)
+        if time.monotonic() - since < _STALL_SECONDS:
             return None
         return "jobs are waiting but none reaches it; check the broker and scheduler, or restart it"
 
@@ -66,7 +69,7 @@ class Runner:
             return  # the scheduler reports it, and sends the id again
         if job is None:
             return
-        self._content_at = time.monotonic()
+        self._idle_since = None
         with about_job(job.id):
             try:
                 self._attempt(job)
@@ -75,6 +78,8 @@ class Runner:
                 log.warning("%s", error)
                 with self._lock:
                     self._stranded.add(job)
+            finally:
+                self._idle_since = time.monotonic()
 
     def _attempt(self, job: Job) -> None:
         try:

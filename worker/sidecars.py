@@ -1,6 +1,7 @@
 """Files that belong to an image by their name: XMP and world files, which travel with it."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,30 +26,38 @@ def find_namesake(like: Path) -> Path | None:
         return None
     suffixes = (spelling for suffix in IMAGE_SUFFIXES for spelling in (suffix, suffix.upper()))
     stem = f"{like.parent}/{like.stem}"
-    names = filter(os.path.lexists, (str(like), *(stem + suffix for suffix in suffixes)))
-    return next(filter(fingerprint, map(Path, names)), None)
+    return first_file((str(like), *(stem + suffix for suffix in suffixes)))
 
 
 def find_sidecars(image: Path) -> list[Sidecar]:
-    found = []
+    found, folder = [], str(image.parent)
     for base in dict.fromkeys((image.stem, image.name)):
         for suffix in SIDECAR_SUFFIXES:
-            for spelling in (suffix, suffix.upper()):
-                # As text, since making paths costs more than looking for these files does.
-                name = f"{image.parent}/{base}{spelling}"
-                if os.path.lexists(name) and fingerprint(Path(name)):
-                    found.append(Sidecar(Path(name), spelling, base != image.name))
-                    break
+            if path := first_file(f"{folder}/{base}{each}" for each in (suffix, suffix.upper())):
+                found.append(Sidecar(path, path.name[len(base) :], base != image.name))
     return found
 
 
-def carry_sidecars(image: Path, new_image: Path, *, move: bool = False) -> None:
-    """Give `new_image` the sidecars of `image`. One that another image shares is only copied."""
+def first_file(names: Iterable[str]) -> Path | None:
+    """Every job looks for hundreds of names. A path or an exception costs more than the look."""
+    for name in names:
+        if os.access(name, os.F_OK) and fingerprint(Path(name)):
+            return Path(name)
+    return None
+
+
+def carry_sidecars(image: Path, new_image: Path, *, move: bool = False, renew: bool = True) -> None:
+    """Give `new_image` the sidecars of `image`. One that another image shares is only copied.
+
+    Without `renew`, one that `new_image` already has is left, since a user may have edited it.
+    """
     for sidecar in find_sidecars(image):
         digest = disk.sha256(sidecar.path)
         target = _name_beside(
             new_image, sidecar, digest, new_format=image.suffix != new_image.suffix
         )
+        if not renew and os.path.lexists(target):
+            continue
         leaves = move and not (sidecar.by_stem and _has_twin(image))
         if not disk.holds(target, digest):
             if os.path.lexists(target):  # under a name that no image will take for its own

@@ -83,7 +83,7 @@ class _Part:
         return process
 
     def _relay(self, lines: IO[str]) -> None:
-        for line in lines:
+        for line in filter(str.strip, lines):
             self._output.relay(self._kind, line.rstrip())
 
 
@@ -105,7 +105,7 @@ class _Output(logging.Handler):
     def relay(self, part: str, line: str) -> None:
         """What a part printed without logging it, such as a hang's traceback, becomes JSON too."""
         if self._style == "json" and not line.startswith('{"time": '):
-            record = logging.makeLogRecord({"msg": line, "levelname": "ERROR"})
+            record = logging.makeLogRecord({"msg": line, "levelname": "WARNING"})
             line = Formatter(part, self._style).format(record)
         self._lines.info("%s", line)
 

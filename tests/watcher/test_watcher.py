@@ -1,9 +1,12 @@
+import errno
 import os
 import shutil
 from contextlib import closing
 
 import pytest
 from helpers import put, wait_until
+from sites import throw
+from watchdog.observers import Observer
 
 from denoised.db.history import list_jobs
 from denoised.watcher.settling import Settler
@@ -85,3 +88,12 @@ class TestPolling:
         for count, name in enumerate("ab", 1):
             put(home.roots["inbox"] / name, b"1")
             assert watch(count)[-1] == name
+
+
+def test_at_the_limit_of_watches_it_says_so_once_and_polls(home, watch, monkeypatch, caplog):
+    refuse = throw(OSError(errno.ENOSPC, "inotify watch limit reached"))
+    monkeypatch.setattr(Observer, "start", lambda _: refuse())
+    for count, name in enumerate("ab", 1):
+        put(home.roots["inbox"] / name, b"1")
+        assert watch(count)[-1] == name
+    assert caplog.text.count("polled instead") == 1

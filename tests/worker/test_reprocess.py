@@ -72,6 +72,16 @@ def test_an_edited_result_stays(first, make_site):
     assert (edited.read_bytes(), site.files("superseded")) == (b"retouched", [])
 
 
+def test_an_edited_sidecar_stays_with_the_new_result(site, make_site):
+    put(site.path / "inbox/awg/a.xmp", b"notes")
+    site.drop("inbox/awg/a.png", A)
+    site.work()
+    edited, site = put(site.path / "outbox/awg/a.xmp", b"rated"), make_site(WEAKER)
+    reprocess(site)
+    site.work()
+    assert (edited.read_bytes(), site.files("outbox")) == (b"rated", ["awg/a.png", "awg/a.xmp"])
+
+
 def test_a_result_that_its_reference_shows_to_be_better_stays(site, make_site):
     put(site.path / "references/awg/a.png", encoded(CLEAN))
     site.drop("inbox/awg/a.png", A)

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -19,6 +20,7 @@ from denoised.db.ledger import Ledger
 from denoised.db.summary import summarise
 from denoised.models.denoiser import Denoiser
 from denoised.worker import disk
+from denoised.worker import runner as runner_module
 from denoised.worker.attempt import MOST_CRASHES
 from denoised.worker.filing import Filer
 from denoised.worker.pipeline import Pipeline
@@ -399,3 +401,21 @@ def test_an_after_job_that_hangs_is_stopped(make_site, caplog):
     site = make_site("after_job = ['sh', '-c', 'sleep 600']\nafter_job_seconds = 0.05")
     site.drop("inbox/awg/a.png", A)
     assert (site.work()["state"], "was stopped" in caplog.text) == ("done", True)
+
+
+def test_a_worker_that_no_message_reaches_reports_the_stall(site, monkeypatch):
+    runner = site.runner()
+    site.drop("inbox/awg/a.png", A)
+    monkeypatch.setattr(runner_module, "_STALL_SECONDS", 0)
+    assert "none reaches it" in runner.stall()
+    monkeypatch.setattr(runner_module, "_STALL_SECONDS", 600)
+    runner.run(1)
+    assert runner.stall() is None
+
+
+def test_a_hang_ends_the_process_and_shows_where():
+    hang = (
+        "from denoised.worker.limits import time_limit\nwith time_limit(0.05): sum(range(10**18))"
+    )
+    ended = subprocess.run([sys.executable, "-c", hang], capture_output=True, text=True, timeout=90)
+    assert (ended.returncode, "line 2" in ended.stderr) == (1, True)
