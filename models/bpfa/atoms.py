@@ -35,9 +35,9 @@ class Atoms:
         vague = np.full_like(values, values.shape[1])
         return Atoms(values.copy(), values.copy(), vague.copy(), np.zeros_like(values), vague)
 
-    def remember(self) -> None:
-        """Make the posterior the prior, for the next batch of data (section 2.3)."""
-        self.prior_mean, self.prior_precision = self.mean.copy(), self.precision.copy()
+    def remember(self, precision: Floats) -> None:
+        """Take the atoms as the posterior of earlier data, and so as the prior (section 2.3)."""
+        self.prior_mean, self.prior_precision = self.mean.copy(), precision.astype(np.float32)
 
     def update(self, local: Local, codes: Codes, rng: Generator | None, machine: Machine) -> None:
         """Draw each atom in turn, or without `rng` take its mean. Updates `local.residual`."""

@@ -13,7 +13,7 @@ from .priors import Prior
 from .records import Codes, Floats, Local, Patches, Shared
 
 _NEVER = -1e30  # the log odds of the atoms that pad the last block
-_HEAT = 1.0, 0.5
+_HEAT = 0.5, 0.3
 _IN_USE = 0.001  # the paper counts an atom that this share of patches use
 
 
@@ -99,13 +99,17 @@ class Chain:
         for heat in np.geomspace(*_HEAT, sweeps):
             self.sweep(shared, heat)
 
-    def sweep(self, shared: Shared, heat: float = 0) -> None:
-        """Update what belongs to each patch: its noise, coefficients and cluster."""
+    def sweep(self, shared: Shared, heat: float = 0, temperature: float = 1) -> None:
+        """Update what belongs to each patch: its noise, coefficients and cluster.
+
+        The noise's variance is at least `heat` times the patch's residual, and is multiplied by
+        `temperature`.
+        """
         local, size = self.local, self._machine.batch
         variance = self.model.noise.of_patches(self.patches, local.misfit, self._dice)
         if heat:
             variance = np.maximum(variance, heat * local.misfit / self.patches.counts.clip(1))
-        local.precision[:] = 1 / variance
+        local.precision[:] = 1 / (temperature * variance)
         jobs = [
             (local.rows(slice(index * size, (index + 1) * size)), codes, self._seed())
             for index, codes in enumerate(self.codes.split(size))

@@ -15,20 +15,22 @@ from .priors import Prior
 from .records import Floats, Patches, Shared
 
 _LEAST_PER_ROUND = 1024
-_FIRST_GUESS = 0.3
+_FIRST_GUESS = 0.3  # the noise starts at this quantile of the patches' variances
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Numbers of sweeps."""
+    """How many sweeps each stage takes."""
 
     rounds: tuple[int, ...]  # in learning; each round has twice the patches of the one before
     warm_up: int  # of patches that are new to the model
     samples: int  # that coding averages
+    temperature: float = 1  # of coding: below 1, it keeps more detail
 
     def scaled(self, options: Options) -> "Schedule":
         rounds = tuple(map(options.sweeps, self.rounds))
-        return Schedule(rounds, options.sweeps(self.warm_up), options.sweeps(self.samples))
+        warm_up, samples = options.sweeps(self.warm_up), options.sweeps(self.samples)
+        return Schedule(rounds, warm_up, samples, self.temperature)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,6 @@ class Posterior:
     variance: Floats | None  # (N, n)
     atoms_used: Floats  # (N,)
     noise_variance: Floats  # (N, C)
-    misfit: Floats  # (N, C)
 
 
 def first_model(patches: Patches, atoms: Floats, options: Options, sigma: float | None) -> Model:
@@ -94,26 +95,24 @@ def learn(
 def code(chain: Chain, shared: Shared, schedule: Schedule, *, variance: bool = False) -> Posterior:
     """The posterior of a new chain's patches. The model stays as it is."""
     chain.warm_up(shared, schedule.warm_up)
-    if shared.variational:  # its last state is its answer
-        for _ in range(schedule.samples - 1):
-            chain.sweep(shared)
-    samples, local = 1 if shared.variational else schedule.samples, chain.local
-    total, squares = np.zeros_like(local.residual), np.zeros_like(local.residual)
-    used, noise, misfit = np.zeros(len(total), np.float32), 0, 0
+    samples = 1 if shared.variational else schedule.samples  # its last state is its answer
+    for _ in range(schedule.samples - samples):
+        chain.sweep(shared, temperature=schedule.temperature)
+    residual, precision = chain.local.residual, chain.local.precision
+    total, squares = np.zeros_like(residual), np.zeros(residual.shape, np.float32)
+    used, noise = np.zeros(len(total), np.float32), np.zeros_like(precision)
     for _ in range(samples):
-        chain.sweep(shared)
-        total += local.residual
+        chain.sweep(shared, temperature=schedule.temperature)
+        total += residual
         used += chain.codes.lengths
-        noise, misfit = noise + 1 / local.precision, misfit + local.misfit
+        noise += 1 / (schedule.temperature * precision)
         if variance:
-            squares += np.square(local.residual)
+            squares += np.square(residual)
     total /= samples
     spread = None
     if variance:
         spread = chain.doubt() + (squares - samples * total**2).clip(0) / max(samples - 1, 1)
-    return Posterior(
-        chain.patches.values - total, spread, used / samples, noise / samples, misfit / samples
-    )
+    return Posterior(chain.patches.values - total, spread, used / samples, noise / samples)
 
 
 def _warm_chain(

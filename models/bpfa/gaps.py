@@ -1,7 +1,8 @@
-"""What inpainting needs beside the model: whether there is noise too, and a fill for wide holes."""
+"""What inpainting needs beside the model: whether there is noise too, and simple fills."""
 
 import numpy as np
-from scipy.ndimage import zoom
+from numpy.typing import ArrayLike
+from scipy.ndimage import gaussian_filter, zoom
 
 from .records import Floats, Mask, Patches
 
@@ -17,7 +18,7 @@ def is_noisy(patches: Patches, side: int, scale: float) -> bool:
     usable = np.flatnonzero(counts > 2)
     if not len(usable):
         return False
-    variances = np.square(values[usable]).sum((1, 2)) / counts[usable]
+    variances = values[usable].var((1, 2), where=observed[usable], ddof=1)
     varied = variances > (0.01 * _FAINTEST / scale) ** 2  # clipping hides noise
     if varied.mean() < 0.5:
         return False
@@ -31,6 +32,24 @@ def is_noisy(patches: Patches, side: int, scale: float) -> bool:
         return False
     finest = np.square(steps).mean() / 2
     return bool(finest > max(_WHITE * variances[quiet].mean(), (_FAINTEST / scale) ** 2))
+
+
+def fill_roughly(samples: Floats, missing: Mask) -> None:
+    """Guess the missing samples of (height, width, channels) in place, with detail that all
+    channels share. A patch's mean is far surer from these than from its few observed samples."""
+    known, channels = ~missing, range(samples.shape[2])
+    coarse = [_nearby(samples[..., c] * known[..., c], known[..., c], 2.5) for c in channels]
+    detail = sum((samples[..., c] - coarse[c]) * known[..., c] for c in channels)
+    shared = _nearby(detail, known.sum(2), 0.7)
+    for c in channels:
+        own = _nearby((samples[..., c] - shared) * known[..., c], known[..., c], 1.3)
+        np.copyto(samples[..., c], shared + own, where=missing[..., c])
+
+
+def _nearby(sums: ArrayLike, counts: ArrayLike, width: float) -> Floats:
+    """A Gaussian-weighted mean of the samples that each place has."""
+    sums, counts = (gaussian_filter(np.asarray(a, np.float32), width) for a in (sums, counts))
+    return fill_holes(sums / counts.clip(1e-4), counts > 1e-4)
 
 
 def fill_holes(plane: Floats, known: Mask) -> Floats:

@@ -13,8 +13,8 @@ _LEAST_VARIANCE = 1e-6  # of data scaled to unit deviation
 _BINS = 8
 _LEAST_PER_BIN = 48
 # Texture that no atom explains looks like noise. These are the ratios of variances, between bins
-# and within one, that photographs with even noise stay under; and the least variance for the latter.
-_BY_BRIGHTNESS, _BY_PLACE, _PLAIN_TO_SEE = 2.0, 1.35, 0.03
+# and within one, that photographs with even noise stay under; and the latter's least variance.
+_BY_BRIGHTNESS, _BY_PLACE, _PLAIN_TO_SEE = 2.2, 1.25, 0.03
 _LOCAL_SHAPE = 8.0
 
 
@@ -28,6 +28,7 @@ class Noise:
     kind: str
     brightness: Floats  # (C, points)
     variance: Floats  # (C, points)
+    least: float = 0  # keeps codes sparse where the data has no noise to do so
 
     @staticmethod
     def flat(kind: str, variances: Floats) -> "Noise":
@@ -51,7 +52,7 @@ class Noise:
         )
 
     def update(self, patches: Patches, misfit: Floats, rng: Generator | None) -> None:
-        """g ~ Gamma(observed / 2, |residual|^2 / 2), over the patches and channels that share it."""
+        """g ~ Gamma(observed / 2, |residual|^2 / 2), over all that share it."""
         if self.kind == "known":
             return
         by_brightness = self.kind in ("brightness", "local")
@@ -63,7 +64,7 @@ class Noise:
         if self.kind == "uniform":
             counts, sums = counts.sum(keepdims=True), sums.sum(keepdims=True)
         found = _variance(_VAGUE + np.maximum(counts, 8) / 2, _VAGUE + sums / 2, rng)
-        self.variance = np.broadcast_to(found, self.brightness.shape)
+        self.variance = np.broadcast_to(found.clip(self.least), self.brightness.shape)
 
     def choose_kind(self, patches: Patches, misfit: Floats) -> None:
         """Replace `auto` by the simplest kind that the residuals so far do not refute."""

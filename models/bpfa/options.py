@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from ...config.errors import UsageError
 
 PRIORS = ("beta", "dirichlet", "probit")
@@ -49,3 +51,12 @@ class Options:
 
     def sweeps(self, usual: int) -> int:
         return max(1, round(usual * self.effort))
+
+
+DEFAULTS = Options()
+
+
+def generator(seed: int) -> np.random.Generator:
+    if seed < 0:
+        raise UsageError(f"seed must be 0 or more, not {seed}")
+    return np.random.default_rng(seed)

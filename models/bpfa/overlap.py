@@ -13,10 +13,7 @@ from .options import Progress
 from .patches import Picture, add_patches, grid
 from .records import Floats, Patches
 
-_POWER = 0.75
-_OFFSET = 2.0
-_WINDOW = 0.0
-_BACK = 0.0
+_OFFSET, _POWER = 2.0, 0.75  # of a patch's weight, which falls with the atoms that it uses
 
 
 @dataclass(frozen=True)
@@ -62,20 +59,13 @@ def _sums(patches: Patches, posterior: Posterior, side: int) -> Floats:
     corners = patches.corners - patches.corners[0]
     weights = patches.counts * ((_OFFSET + posterior.atoms_used) ** -_POWER)[:, None]
     values = posterior.mean + np.repeat(patches.means, side**2, 1)
-    if _BACK:
-        b = (1 - posterior.noise_variance * patches.counts / posterior.misfit.clip(1e-9)).clip(
-            0
-        ) * _BACK
-        values += np.repeat(b, side**2, 1) * (patches.values - posterior.mean) * patches.observed
     layers = [np.ones_like(values), values]
     if posterior.variance is not None:
         of_means = np.repeat(posterior.noise_variance / (patches.counts + 1), side**2, 1)
         layers.append(posterior.variance + of_means + values**2)
     sums = np.zeros((len(layers), weights.shape[1], *(corners[-1] + side)), np.float32)
-    win = np.hanning(side + 2)[1:-1] ** _WINDOW
-    win = np.tile(np.outer(win, win).ravel(), weights.shape[1]).astype("f4")
     for canvas, layer in zip(sums, layers, strict=True):
-        add_patches(canvas, corners, side, layer * win, weights)
+        add_patches(canvas, corners, side, layer, weights)
     return sums
 
 

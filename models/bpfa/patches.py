@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...config.errors import UsageError
 from .compiled import compiled
+from .gaps import fill_roughly
 from .records import Floats, Ints, Mask, Patches
 
 _LONGEST_SIDE = 32
@@ -20,7 +21,7 @@ _AREA = 192
 class Picture:
     """An image as a source of patches."""
 
-    samples: Floats  # (height, width, channels) float32, contiguous
+    samples: Floats  # (height, width, channels) float32, contiguous; a guess where missing
     missing: Mask  # the same shape
     side: int
 
@@ -34,6 +35,8 @@ class Picture:
         centre, scale = centre.astype(np.float32), math.sqrt(variances.mean()) or 1.0
         unit = np.subtract(samples, centre, out=np.zeros(samples.shape, np.float32), where=~missing)
         unit /= scale
+        if missing.any():
+            fill_roughly(unit, missing)
         return Picture(unit, np.ascontiguousarray(missing), side), centre, scale
 
     @property
@@ -42,7 +45,7 @@ class Picture:
         return self.samples.shape[0] - self.side + 1, self.samples.shape[1] - self.side + 1
 
     def patches(self, corners: Ints) -> Patches:
-        """Each channel of a patch loses the mean of its observed samples."""
+        """Each channel of a patch loses its mean."""
         channels, area = self.samples.shape[2], self.side**2
         values = np.empty((len(corners), channels * area), np.float32)
         observed = np.empty(values.shape, bool)
@@ -50,8 +53,12 @@ class Picture:
         _cut(self.samples, self.missing, corners, self.side, values, observed, means, counts)
         return Patches(values, observed, np.arange(channels + 1) * area, means, counts, corners)
 
+    def whole(self) -> "Picture":
+        """With the guesses taken as observed."""
+        return Picture(self.samples, np.zeros(self.missing.shape, bool), self.side)
+
     def shifted_sets(self, most: int, rng: Generator) -> Ints:
-        """Up to `most` corners, (N, 2): a grid of whole blocks, then one shifted copy after another.
+        """Up to `most` corners, (N, 2): one grid of whole blocks after another, each shifted.
 
         Where a grid has more than its share of blocks, they are a random sample.
         """
@@ -132,10 +139,12 @@ def _cut(
             total, count, j = 0.0, 0, channel * side * side
             for y in range(top, top + side):
                 for x in range(left, left + side):
-                    observed[i, j] = seen = not missing[y, x, channel]
-                    values[i, j] = samples[y, x, channel] if seen else 0
-                    total, count, j = total + values[i, j], count + seen, j + 1
-            means[i, channel], counts[i, channel] = total / max(count, 1), max(count - 1, 0)
+                    values[i, j], observed[i, j] = (
+                        samples[y, x, channel],
+                        not missing[y, x, channel],
+                    )
+                    total, count, j = total + values[i, j], count + observed[i, j], j + 1
+            means[i, channel], counts[i, channel] = total / side**2, max(count - 1, 0)
             for at in range(j - side * side, j):
                 values[i, at] = values[i, at] - means[i, channel] if observed[i, at] else 0
 

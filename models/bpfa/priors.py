@@ -16,8 +16,8 @@ from .compiled import compiled
 from .records import Codes, Floats, Ints
 
 _CLUSTERS = 16
-_LEAN = 2.0
-_B = 0.125
+_B = 1 / 8  # per patch
+_LEAN = 2.0  # how many uses of each atom a cluster borrows from the rest
 _LEAN_OF_WEIGHTS = 6.0
 _CELL = 16  # pixels: the resolution of the probit process's fields
 
@@ -45,7 +45,6 @@ class Prior:
         return len(self.sticks)
 
     def update(self, codes: Codes, cluster: Ints, rng: Generator | None) -> None:
-        """pi ~ Beta(a / K + uses, b (K - 1) / K + patches - uses), with a = K and b = N / 8."""
         shape = self.pi.shape
         cell = np.repeat(cluster, codes.lengths) * shape[1] + codes.atom
         uses = np.bincount(cell, codes.chance, self.pi.size).reshape(shape).astype(float)
@@ -53,32 +52,31 @@ class Prior:
         members = np.bincount(cluster, minlength=shape[0]).astype(float)
         for table in (uses, squares, members):
             table[-1] = table.sum(0)
-        # A cluster's few uses of an atom say little, so each leans on the pooled row.
-        lean = np.ones(shape)
-        lean[:-1] = (
-            _LEAN
-            * (uses[-1] + 1)
-            / (uses[-1] + 1).mean()
-            * np.minimum(1, (uses[:-1].sum(1, keepdims=True) + 1) / shape[1])
-            + 1e-2
-        )
-        self.pi = _beta(lean + uses, members[:, None] * (1 + _B) - uses + shape[1] / 8, rng).clip(
-            1e-7, 0.999
-        )
-        self._update_weights(uses, squares, rng)
+        self._update_pi(uses, members, rng)
+        if uses[-1].sum() >= 1:
+            self._update_weights(uses, squares, rng)
         self._update_sticks(members[:-1], rng)
 
+    def _update_pi(self, uses: Floats, members: Floats, rng: Generator | None) -> None:
+        """pi ~ Beta(a / K + uses, b + patches - uses), with the paper's a = K and b = N / 8.
+
+        A cluster's few uses of an atom say little, so its a / K follows the pooled row, and
+        shrinks if the cluster is of flat patches. An empty cluster counts as K patches.
+        """
+        pooled, atoms = uses[-1] + 1, uses.shape[1]
+        busy = np.minimum(1, (uses.sum(1, keepdims=True) + 1) / atoms)
+        a = _LEAN * busy * pooled / pooled.mean() + 0.01
+        a[-1] = 1
+        unused = (members[:, None] + atoms) * _B + members[:, None] - uses
+        self.pi = _beta(a + uses, unused, rng).clip(1e-7, 0.999)
+
     def _update_weights(self, uses: Floats, squares: Floats, rng: Generator | None) -> None:
-        if uses[-1].sum() < 1:
-            return
-        overall = squares[-1].sum() / uses[-1].sum()
-        s = _LEAN_OF_WEIGHTS
-        of_atom = (squares[-1] + s * overall) / (uses[-1] + s)
-        of_cluster = ((squares / of_atom).sum(1, keepdims=True) + s) / (
-            uses.sum(1, keepdims=True) + s
-        )
-        shape, rate = (uses + s) / 2, (squares + s * of_cluster * of_atom) / 2 + 1e-12
-        self.weight_precision = (rng.gamma(shape) if rng else shape) / rate
+        """A gamma posterior for each atom in each cluster, around the product of their scales."""
+        lean = _LEAN_OF_WEIGHTS
+        of_atom = (squares[-1] + lean * squares[-1].sum() / uses[-1].sum()) / (uses[-1] + lean)
+        of_cluster = ((squares / of_atom).sum(1) + lean) / (uses.sum(1) + lean)
+        shape, rate = (uses + lean) / 2, (squares + lean * np.outer(of_cluster, of_atom)) / 2
+        self.weight_precision = (rng.gamma(shape) if rng else shape) / (rate + 1e-6)
 
     def _update_sticks(self, members: Floats, rng: Generator | None) -> None:
         later = members.sum() - members.cumsum()
@@ -118,7 +116,7 @@ class Prior:
         go_on = stop.sum(1, keepdims=True) - stop.cumsum(1)
         field = centre = ndtri(self.sticks.clip(1e-6, 1 - 1e-6))
         for _ in range(8):
-            pull = stop * _hazard(field) - go_on * _hazard(-field)
+            pull = stop * hazard(field) - go_on * hazard(-field)
             field = (centre + (stop + go_on) * field + pull) / (1 + stop + go_on)
         return _broken(log_ndtr(field), log_ndtr(-field)), cell
 
@@ -135,7 +133,8 @@ def _broken(log_taken: Floats, log_left: Floats) -> Floats:
     return shares
 
 
-def _hazard(field: Floats) -> Floats:
+def hazard(field: Floats) -> Floats:
+    """The mean of a unit normal, given that it is above `-field`."""
     return np.exp(-(field**2) / 2 - log_ndtr(field)) / math.sqrt(2 * math.pi)
 
 

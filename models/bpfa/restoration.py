@@ -14,16 +14,15 @@ from .dictionary import Dictionary
 from .fitting import Schedule, first_model, learn
 from .gaps import is_noisy
 from .machine import Machine, open_machine
-from .options import Options, Progress, silent
+from .options import DEFAULTS, Options, Progress, generator, silent
 from .overlap import estimate
 from .patches import Picture, checked_image, checked_side
 from .records import Mask
 
 _MOST_BANDS = 12  # that one dictionary covers
 _LEARNED_FROM = 32768  # patches, whatever the image's size
-_DENOISING = Schedule(rounds=(8, 8, 8, 6), warm_up=3, samples=6)
+_DENOISING = Schedule(rounds=(8, 8, 8, 6), warm_up=3, samples=6, temperature=0.9)
 _INPAINTING = Schedule(rounds=(16, 16, 16, 12), warm_up=8, samples=10)
-_NS = 1.0
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def restore(
     sigma: float | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
-    options: Options = Options(),  # noqa: B008 (frozen)
+    options: Options = DEFAULTS,
     patch: int | None = None,
     dictionary: Dictionary | None = None,
     uncertainty: bool = False,
@@ -92,7 +91,7 @@ def restore(
     parts: list[Restoration] = []
     with open_machine(device, threads) as machine:
         job = _Job(sigma, options, patch, dictionary, uncertainty, machine)
-        for index, rng in enumerate(np.random.default_rng(abs(seed)).spawn(count)):
+        for index, rng in enumerate(generator(seed).spawn(count)):
             group = np.array_split(varied, count)[index]
             part = job.run(
                 samples.take(group, 2),
@@ -151,14 +150,14 @@ class _Job:
         if self.dictionary:
             atoms = self.dictionary.rows(side, samples.shape[2])
         else:
-            atoms = starts.for_image(patches, side, options.atoms, rng)
+            whole = picture.whole().patches(patches.corners[: starts.CANDIDATES])
+            atoms = starts.for_image(whole, side, options.atoms, rng)
         model = first_model(patches, atoms, options, self.sigma / scale if self.sigma else None)
         schedule = (_INPAINTING if missing.mean() > 0.3 else _DENOISING).scaled(options)
         learning = 1 / (1 + math.prod(picture.places) / len(patches) / 2)  # its share of the time
         learn(
             model, patches, schedule, rng, self.machine, progress=lambda s: progress(s * learning)
         )
-        model.noise.variance = model.noise.variance * _NS**2
         found = estimate(
             picture,
             model,

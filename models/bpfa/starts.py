@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 
 from .records import Floats, Patches
 
-_CANDIDATES = 4096
+CANDIDATES = 4096
 _CHROMA = 3  # how many times coarser the detail across channels usually is
 _BLUR = 0.7
 
@@ -21,16 +21,17 @@ def cosines(side: int, channels: int = 1) -> Floats:
     return atoms[np.argsort(fineness.ravel(), kind="stable")]
 
 
+def flat(side: int, channels: int) -> Floats:
+    """One for each channel."""
+    return np.eye(channels).repeat(side**2, 1) / side
+
+
 def for_image(patches: Patches, side: int, count: int, rng: Generator) -> Floats:
-    """The coarsest cosines, then smoothed patches of the image itself."""
-    coarse = cosines(side, len(patches.edges) - 1)[: min(side**2, -(-count // 2))]
-    some = patches[:_CANDIDATES]
-    shape, widths = (len(some), -1, side, side), (0, 0, _BLUR, _BLUR)
-    trust = gaussian_filter(some.observed.reshape(shape).astype(np.float32), widths)
-    smooth = gaussian_filter(some.values.reshape(shape), widths) / (trust + 1e-3)
-    return np.concatenate(
-        [coarse, from_rows(smooth.reshape(len(some), -1), count - len(coarse), rng)]
-    )
+    """The coarsest cosines, then smoothed `patches`, which should have few gaps."""
+    coarse = cosines(side, len(patches.edges) - 1)[: min(side**2, -(-count // 3))]
+    some = patches.values[:CANDIDATES]
+    smooth = gaussian_filter(some.reshape(len(some), -1, side, side), (0, 0, _BLUR, _BLUR))
+    return np.concatenate([coarse, from_rows(smooth.reshape(some.shape), count - len(coarse), rng)])
 
 
 def from_rows(rows: Floats, count: int, rng: Generator) -> Floats:
