@@ -19,12 +19,13 @@ from ..config.settings import FILE_NAME, Settings
 from ..config.treatment import NOISES
 from ..db.catalogue import Catalogue
 from ..db.database import Database
+from ..db.history import list_jobs
 from ..db.summary import summarise
 from .broker import make_app
 from .metrics import check_metrics
 from .mounts import is_on_network, mount_of
 from .preflight import check_settings
-from .roots import Roots
+from .roots import MARKER, Roots
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
 
@@ -120,9 +121,14 @@ def _database(home: Home) -> Findings:
         text = f"{home.state} is on a network share, where SQLite can be corrupted"
         yield Finding(PROBLEM, text, "Set state_dir to a local disk, or use PostgreSQL.")
         return
-    with closing(Database(home)) as database, database.writing() as connection:
-        version = ".".join(map(str, connection.dialect.server_version_info or ()))
-        yield Finding(OK, f"{connection.dialect.name} {version}")
+    with closing(Database(home)) as database:
+        with database.writing() as connection:
+            version = ".".join(map(str, connection.dialect.server_version_info or ()))
+            yield Finding(OK, f"{connection.dialect.name} {version}")
+        unused = not list_jobs(home, database, limit=1)
+    if unused and (home.roots["archive"] / MARKER).exists():
+        text = "it has no jobs, but the archive has been used: reprocessing would redo all of it"
+        yield Finding(WARNING, text, "Check database_url and state_dir, if you have a history.")
 
 
 def _markers(home: Home) -> Findings:

@@ -48,7 +48,7 @@ def make_crops(original: Source, result: Source) -> Crops:
     box = _most_detailed(clean, written)
     before, after = _visible(noisy[box], page), _visible(clean[box], written) * scale
     whole = _visible(_thinned(clean), written)
-    low, high = (0, 255) if noisy.dtype == np.uint8 else _range(after)
+    low, high = (0, 255) if noisy.dtype == np.uint8 else _shared_range(before, after)
     removed = np.nan_to_num(before - after)
     limit = float(np.percentile(np.abs(removed), 99.5) or np.abs(removed).max())
     exif = result.metadata().exif
@@ -88,9 +88,19 @@ def _most_detailed(samples: Samples, page: Page) -> Box:
     return max(product(runs(samples.shape[0]), runs(samples.shape[1])), key=detail)
 
 
-def _range(values: Values) -> tuple[float, float]:
+def _shared_range(before: Values, after: Values) -> tuple[float, float]:
+    """The result's, but no narrower than the noise: a dark frame must not turn into blotches.
+
+    Only the bulk of the input counts, so that hot pixels do not leave the picture black.
+    """
+    ranges = [_range(after), *([] if np.isnan(before).all() else [_range(before, tail=10)])]
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+
+def _range(values: Values, tail: float = 0.1) -> tuple[float, float]:
+    """Without `tail` percent at each end."""
     known = values[~np.isnan(values)]
-    low, high = np.percentile(known, (0.1, 99.9)) if known.size else (0, 1)
+    low, high = np.percentile(known, (tail, 100 - tail), method="nearest") if known.size else (0, 1)
     return float(low), float(high)
 
 

@@ -108,6 +108,13 @@ def test_any_kind_of_image_shows_its_picture(home, ledger, denoiser, report, dat
     assert after.std() > 30 and fact in page
 
 
+def test_a_dark_frame_is_not_stretched_into_blotches(home, ledger, denoiser, report):
+    dark = np.random.default_rng(0).normal(100, 8, (128, 128)).astype("u2")
+    run_files(home, ledger, denoiser, {"awg/dark.tif": tiff(dark)})
+    page = report()
+    assert grey(shown(page, "after")[0]).std() < grey(shown(page, "before")[0]).std() / 4
+
+
 def test_a_crop_is_upright_where_the_detail_is_and_carries_no_exif(home, ledger, denoiser, report):
     wide = np.full((128, 900), 128, np.uint8)
     wide[:, -128:] = NOISY

@@ -49,6 +49,7 @@ def test_a_new_home_is_sound():
         ("denoised.toml.txt", "strength = 1", 0, "settings", "Rename it"),
         ("denoised.toml", "[inboxes.a]\npath = 'gone'", 1, "folders", "gone does not exist"),
         ("denoised.toml", "after_job = ['./gone']", 1, "settings", "not a program"),
+        (f"archive/{MARKER}", "", 0, "database", "would redo all"),
         ("outbox", "a file", 1, "folders", "is not a folder"),
         ("inbox/salt_pepper/a.png", "", 0, "folders", "into salt-pepper"),
         ("denoised.toml", "device = 'cuda:99'", 1, "device", "not available"),
