@@ -128,7 +128,8 @@ def _database(home: Home) -> Findings:
         unused = not list_jobs(home, database, limit=1)
     if unused and (home.roots["archive"] / MARKER).exists():
         text = "it has no jobs, but the archive has been used: reprocessing would redo all of it"
-        yield Finding(WARNING, text, "Check database_url and state_dir, if you have a history.")
+        remedy = "Check state_dir." if embedded else "Run `dctl import-history` before `dctl up`."
+        yield Finding(WARNING, text, remedy)
 
 
 def _markers(home: Home) -> Findings:
