@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
 
+from ...imaging.exif import orientation_only
 from ...imaging.reading import read_page
 from ...imaging.source import Page, Samples, Source, white_of
 
@@ -51,7 +52,7 @@ def make_crops(original: Source, result: Source) -> Crops:
     low, high = (0, 255) if noisy.dtype == np.uint8 else _shared_range(before, after)
     removed = np.nan_to_num(before - after)
     limit = float(np.percentile(np.abs(removed), 99.5) or np.abs(removed).max())
-    exif = result.metadata().exif
+    exif = orientation_only(result.metadata().exif)
     pictures = [
         _picture(before, low, high),
         _picture(after, low, high),
@@ -132,7 +133,6 @@ def _upright(picture: Image.Image, exif: bytes | None) -> Image.Image:
     if exif:
         picture.info["exif"] = exif
         ImageOps.exif_transpose(picture, in_place=True)
-    picture.info.clear()  # a report gets passed around, and EXIF may say where a photo was taken
     return picture
 
 

@@ -74,6 +74,8 @@ def test_in_a_browser_it_slides_fetches_nothing_and_names_stay_text(
             on_screen = grey(Image.open(io.BytesIO(page.locator(".compare").screenshot())))
             shifts = (on_screen[top : top + 120, 4:120] for top in (0, 1))  # it may start mid-pixel
             assert any(np.array_equal(part, expected[:120, 4:120]) for part in shifts)
+        page.click(".compare input", position={"x": 96, "y": 10})
+        assert abs(int(page.input_value(".compare input")) - 75) <= 1
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert [each for each in seen if not str(each).startswith("data:")] == [url]
