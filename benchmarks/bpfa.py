@@ -46,14 +46,8 @@ def scikit_learn(noisy: Pixels, sigma: float) -> Pixels:
     patches = extract_patches_2d(noisy / 255, (8, 8)).reshape(-1, 64)
     means, sigma = patches.mean(1, keepdims=True), sigma / 255
     patches = patches - means
-    learner = MiniBatchDictionaryLearning(
-        256,
-        alpha=4 * sigma,
-        max_iter=1,
-        tol=0,
-        max_no_improvement=None,
-        random_state=0,  # pyright: ignore
-    )
+    one_pass: dict[str, Any] = {"max_iter": 1, "tol": 0, "max_no_improvement": None}
+    learner = MiniBatchDictionaryLearning(256, random_state=0, **one_pass | {"alpha": 4 * sigma})
     atoms = learner.fit(patches).components_
     norms, enough = np.square(patches).sum(1), 64 * (1.15 * sigma) ** 2
     busy = norms > enough
@@ -113,7 +107,7 @@ def matching_pursuit(measured: bpfa.Measurements, atoms: Pixels) -> list[Pixels]
 def sensing(data: Path) -> None:
     clean = grey(load(data, CASTLE)[0])[:-1, :-1, None]
     training = (grey(np.asarray(Image.open(p))) for p in sorted(data.glob("train/*"))[::4])
-    learned = bpfa.learn_dictionary(training, per_image=1024)
+    learned = bpfa.learn_dictionary(training, per_image=1024, options=bpfa.Options(prior="beta"))
     fixed = {"dct": cosines(8), "learned": np.concatenate([flat(8, 1), learned.rows(8, 1)])}
 
     def error(image: Pixels) -> str:

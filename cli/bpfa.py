@@ -14,7 +14,7 @@ _EXISTING = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
-_patch = click.option("--patch", type=int, help="A patch's side.  [default: 8 for grey]")
+_patch = click.option("--patch", type=int, help="A patch's side.  [default: 8 or 9 for grey]")
 _seed = click.option("--seed", default=0, help="The same seed gives the same result.")
 _picture = click.option("--picture", type=_NEW_FILE, help="Draw the atoms here, most used first.")
 
@@ -25,7 +25,7 @@ def _output(what: str) -> Callable[[Any], Any]:
 
 
 def _model_options(
-    atoms: int = 256, prior: str = "dirichlet", inference: str = "gibbs"
+    atoms: int = 192, prior: str = "dirichlet", inference: str = "gibbs"
 ) -> Callable[[Any], Any]:
     """The fields of `Options`, which checks them, and where and how to run."""
     decorators = (

@@ -53,11 +53,23 @@ class Atoms:
         def work(first: int) -> None:
             part = slice(first, first + _SAMPLES_AT_ONCE)
             residual = np.ascontiguousarray(local.residual[:, part])
-            precision = local.precision[:, channel[part]] * local.observed[:, part]
-            _update(*state, draws, *users, residual, np.ascontiguousarray(precision), first)
+            _update(
+                *state, draws, *users, residual, _precisions(local, channel[part], first), first
+            )
             local.residual[:, part] = residual
 
         list(machine.map(work, range(0, samples, _SAMPLES_AT_ONCE)))
+
+
+@compiled
+def _precisions(local: Local, channel: Ints, first: int) -> Floats:
+    """Of the noise, in the samples from `first` on, whose channels are given."""
+    found = np.empty((len(local.observed), len(channel)), np.float32)
+    for i in range(len(found)):
+        seen, precision = local.observed[i, first:], local.precision[i]
+        for j in range(len(channel)):
+            found[i, j] = precision[np.uint32(channel[j])] * np.float32(seen[j])
+    return found
 
 
 @compiled

@@ -41,7 +41,7 @@ def learn_dictionary(
         images: (height, width) or (height, width, channels), all with the same channels, in any
             units. NaN is missing. Read once, as they are needed.
         start: A dictionary to go on from, as if its images had come first.
-        patch: The side of a patch. By default that of `start`, or as for `restore`.
+        patch: The side of a patch. By default that of `start`, or 8, or less for many channels.
         per_image: The most patches to take from one image.
         batch: Images are added to a batch until it has this many patches.
         seed, device, options, threads: As for `restore`.

@@ -13,7 +13,7 @@ from .priors import Prior
 from .records import Codes, Floats, Local, Patches, Shared
 
 _NEVER = -1e30  # the log odds of the atoms that pad the last block
-_HEAT = 0.5, 0.3
+_HEAT = 5.0, 0.4  # from the first sweep of a warm-up to the last
 _IN_USE = 0.001  # the paper counts an atom that this share of patches use
 
 
@@ -95,20 +95,24 @@ class Chain:
         self.local = joined._replace(edges=self.patches.edges)
 
     def warm_up(self, shared: Shared, sweeps: int) -> None:
-        """Start from nothing. What is unexplained counts as noise, so the best atoms come first."""
+        """Start from nothing. What is unexplained counts as noise, so the best atoms come first.
+
+        These sweeps are always draws, which gives variational Bayes a random start.
+        """
         for heat in np.geomspace(*_HEAT, sweeps):
-            self.sweep(shared, heat)
+            self.sweep(shared._replace(variational=False), heat)
 
     def sweep(self, shared: Shared, heat: float = 0, temperature: float = 1) -> None:
         """Update what belongs to each patch: its noise, coefficients and cluster.
 
-        The noise's variance is at least `heat` times the patch's residual, and is multiplied by
-        `temperature`.
+        The noise's variance gains `heat` times the patch's excess over it, and is then multiplied
+        by `temperature`.
         """
         local, size = self.local, self._machine.batch
         variance = self.model.noise.of_patches(self.patches, local.misfit, self._dice)
         if heat:
-            variance = np.maximum(variance, heat * local.misfit / self.patches.counts.clip(1))
+            excess = local.misfit / self.patches.counts.clip(1) - variance
+            variance = variance + heat * excess.clip(0)
         local.precision[:] = 1 / (temperature * variance)
         jobs = [
             (local.rows(slice(index * size, (index + 1) * size)), codes, self._seed())

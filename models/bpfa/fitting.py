@@ -73,7 +73,7 @@ def learn(
     """
     rounds = len(schedule.rounds)
     ends = [max(len(patches) >> left, _LEAST_PER_ROUND) for left in reversed(range(rounds))]
-    done, work = 0, np.minimum(ends, len(patches)) @ schedule.rounds
+    done, work = 0, int(np.minimum(ends, len(patches)) @ schedule.rounds)
     chain = _warm_chain(model, patches[: ends[0]], schedule, rng, machine)
     chain.cluster_by_contrast()
     for number, (end, sweeps) in enumerate(zip(ends, schedule.rounds, strict=True)):

@@ -64,5 +64,5 @@ def fill_holes(plane: Floats, known: Mask) -> Floats:
 
     counts = halved(known.astype(np.float32))
     coarse = fill_holes(halved(np.where(known, plane, 0)) / counts.clip(1), counts > 0)
-    enlarged = zoom(coarse, 2, order=1, mode="nearest", grid_mode=True)
+    enlarged = np.asarray(zoom(coarse, 2, order=1, mode="nearest", grid_mode=True))
     return np.where(known, plane, enlarged[: plane.shape[0], : plane.shape[1]])

@@ -19,7 +19,7 @@ _INT: Any = ir.IntType(32)
 _FLOATS: Any = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS: Any = ir.VectorType(_INT, WIDTH)
 _FLAGS = ("contract", "arcp")
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic  # pyright: ignore
+_intrinsic: Callable[[Any], Any] = intrinsic  # callers omit the first argument
 
 
 class _Lanes(types.Type):

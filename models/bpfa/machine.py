@@ -15,7 +15,8 @@ from ..devices import choose_device
 from . import sweep, sweep_torch
 from .records import Codes, Local, Shared
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class Options:
         effort: Multiplies the number of sweeps, and so the time.
     """
 
-    atoms: int = 256
+    atoms: int = 192
     prior: str = "dirichlet"
     inference: str = "gibbs"
     noise: str = "auto"

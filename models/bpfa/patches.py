@@ -103,10 +103,11 @@ def checked_image(image: ArrayLike, missing: ArrayLike | None) -> tuple[NDArray[
     return samples, gaps
 
 
-def checked_side(side: int | None, shape: tuple[int, ...]) -> int:
+def checked_side(side: int | None, shape: tuple[int, ...], usual: int = 8) -> int:
     """The side of a patch for (height, width, channels). The default keeps it under 200 samples."""
     height, width, channels = shape
-    side = max(2, min(8, math.isqrt(_AREA // channels))) if side is None else side
+    if side is None:
+        side = max(2, min(usual, math.isqrt(_AREA // channels), max(8, min(height, width))))
     if not 2 <= side <= _LONGEST_SIDE:
         raise UsageError(f"patch must be from 2 to {_LONGEST_SIDE}, not {side}")
     if min(height, width) < side:

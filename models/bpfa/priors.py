@@ -16,8 +16,8 @@ from .compiled import compiled
 from .records import Codes, Floats, Ints
 
 _CLUSTERS = 16
-_B = 1 / 8  # per patch
-_LEAN = 2.0  # how many uses of each atom a cluster borrows from the rest
+_B = 0.2  # per patch
+_LEAN = 1.0  # how many uses of each atom a cluster borrows from the rest
 _LEAN_OF_WEIGHTS = 6.0
 _CELL = 16  # pixels: the resolution of the probit process's fields
 
@@ -58,7 +58,7 @@ class Prior:
         self._update_sticks(members[:-1], rng)
 
     def _update_pi(self, uses: Floats, members: Floats, rng: Generator | None) -> None:
-        """pi ~ Beta(a / K + uses, b + patches - uses), with the paper's a = K and b = N / 8.
+        """pi ~ Beta(a / K + uses, b + patches - uses), with a = K and b in proportion to N.
 
         A cluster's few uses of an atom say little, so its a / K follows the pooled row, and
         shrinks if the cluster is of flat patches. An empty cluster counts as K patches.

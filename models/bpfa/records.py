@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
-Mask = NDArray[np.bool]
+# Names for the reader: numpy's types do not survive arithmetic or unpacking.
+Floats = NDArray[Any]
+Ints = NDArray[Any]
+Mask = NDArray[Any]
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,10 @@ from .patches import Picture, checked_image, checked_side
 from .records import Mask
 
 _MOST_BANDS = 12  # that one dictionary covers
-_LEARNED_FROM = 32768  # patches, whatever the image's size
-_DENOISING = Schedule(rounds=(8, 8, 8, 6), warm_up=3, samples=6, temperature=0.9)
-_INPAINTING = Schedule(rounds=(16, 16, 16, 12), warm_up=8, samples=10)
+_SIDE = 9  # at most; the paper's 8 keeps more noise in flat areas
+_LEARNED_FROM = 65536  # patches, whatever the image's size
+_DENOISING = Schedule(rounds=(10, 10, 8, 6, 2), warm_up=4, samples=5, temperature=0.9)
+_INPAINTING = Schedule(rounds=(16, 16, 16, 12, 10), warm_up=12, samples=12)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def restore(
             samples are missing and the rest show no noise, observed samples are kept exactly.
         seed: The same seed gives the same result on one machine, with any number of threads.
         device: `cpu`, `cuda`, `cuda:N` or `auto`.
-        patch: The side of a patch. By default 8 for one channel, and less for more.
+        patch: The side of a patch. By default 9 for one channel, and less for more.
         dictionary: Atoms to start from.
         uncertainty: Whether to fill in `Restoration.uncertainty`.
         threads: On the CPU. By default, torch's number.
@@ -139,7 +140,7 @@ class _Job:
         self, samples: NDArray[np.float32], missing: Mask, rng: Generator, progress: Progress
     ) -> Restoration:
         wanted = self.dictionary.side if self.dictionary and self.patch is None else self.patch
-        side = checked_side(wanted, samples.shape)
+        side = checked_side(wanted, samples.shape, _SIDE)
         picture, centre, scale = Picture.standardised(samples, missing, side)
         patches = picture.patches(picture.shifted_sets(_LEARNED_FROM, rng))
         exact = self.sigma == 0
@@ -158,6 +159,7 @@ class _Job:
         learn(
             model, patches, schedule, rng, self.machine, progress=lambda s: progress(s * learning)
         )
+        model.atoms.values = starts.cleaned(model.atoms.mean, model.atoms.precision, side)
         found = estimate(
             picture,
             model,
@@ -167,7 +169,7 @@ class _Job:
             variance=self.uncertainty,
             progress=lambda share: progress(learning + share * (1 - learning)),
         )
-        image = found.mean * np.float32(scale) + centre
+        image = (found.mean * np.float32(scale) + centre).astype(np.float32, copy=False)
         spread = None if found.variance is None else np.sqrt(found.variance) * np.float32(scale)
         if exact:
             np.copyto(image, samples, where=~missing)

@@ -23,8 +23,10 @@ from .records import Floats, Patches
 DICTIONARIES = ("dct", "online")
 VARIATIONAL = Options(inference="variational")
 _LEARNED_FROM = 16384  # blocks
-_DETAIL = 0.03  # the share of the blocks' variance that atoms may leave unexplained
-_SCHEDULE = Schedule(rounds=(15, 25), warm_up=10, samples=20)
+_DETAIL = 0.1  # the share of the blocks' variance that atoms may leave unexplained
+_SCHEDULE = Schedule(rounds=(15, 25), warm_up=10, samples=6)
+_RESTARTS = 16  # few measurements leave several explanations, and one chain finds only one
+_TRUST = 300  # times the usual prior precision: there are few measurements to move an atom with
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def recover(
     sample = patches[rng.permutation(len(patches))[:_LEARNED_FROM]]
     model = first_model(sample, atoms, replace(options, noise="uniform"), None)
     model.noise.least = _DETAIL
+    model.atoms.remember(_TRUST * model.atoms.precision)
     with open_machine(device, threads) as machine:
         fixed, halfway = dictionary != "online", lambda share: progress(share / 2)
         learn(model, sample, schedule, rng, machine, fixed_atoms=fixed, progress=halfway)
@@ -68,7 +71,8 @@ def recover(
 
         def work(job: tuple[int, np.random.Generator]) -> Floats:
             part = patches[job[0] : job[0] + machine.batch]
-            mean = code(Chain(model, part, job[1], machine.alone()), shared, schedule).mean
+            chains = (Chain(model, part, job[1], machine.alone()) for _ in range(_RESTARTS))
+            mean = sum(code(chain, shared, schedule).mean for chain in chains) / _RESTARTS
             return mean if noisy else np.where(part.observed, part.values, mean)
 
         parts = []

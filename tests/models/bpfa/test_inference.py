@@ -76,7 +76,8 @@ def test_torch_and_numba_agree_on_variational_updates():
     model = first_model(patches, atoms, Options(prior="beta", inference="variational"), 0.3)
     chains = [Chain(model, patches, rng, machine) for machine in MACHINES.values()]
     for chain in chains:
-        chain.warm_up(model.shared(), 3)
+        for heat in (1, 0.5, 0):
+            chain.sweep(model.shared(), heat)
     ours, theirs = (chain.local for chain in chains)
     assert np.abs(ours.residual - theirs.residual).mean() < 0.002
     assert ours.misfit.mean() == pytest.approx(theirs.misfit.mean(), rel=0.01)
