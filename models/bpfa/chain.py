@@ -13,7 +13,7 @@ from .priors import Prior
 from .records import Codes, Floats, Local, Patches, Shared
 
 _NEVER = -1e30  # the log odds of the atoms that pad the last block
-_HEAT = 5.0, 0.4  # from the first sweep of a warm-up to the last
+_HEAT = 3.0, 0.3  # from the first sweep of a warm-up to the last
 _IN_USE = 0.001  # the paper counts an atom that this share of patches use
 
 

@@ -17,8 +17,7 @@ from .records import Codes, Floats, Ints
 
 _CLUSTERS = 16
 _B = 0.2  # per patch
-_LEAN = 1.0  # how many uses of each atom a cluster borrows from the rest
-_LEAN_OF_WEIGHTS = 6.0
+_LEAN_OF_WEIGHTS = 6.0  # how many weights the prior on their precision is worth
 _CELL = 16  # pixels: the resolution of the probit process's fields
 
 
@@ -31,6 +30,7 @@ class Prior:
     sticks: Floats  # (L,) the share that each cluster takes of what the earlier ones left
     spatial: bool
     concentration: float = 1.0
+    lean: float = 1.0  # how many uses of each atom a cluster borrows from the rest
 
     @staticmethod
     def vague(kind: str, atoms: int, weight_variance: float) -> "Prior":
@@ -65,7 +65,7 @@ class Prior:
         """
         pooled, atoms = uses[-1] + 1, uses.shape[1]
         busy = np.minimum(1, (uses.sum(1, keepdims=True) + 1) / atoms)
-        a = _LEAN * busy * pooled / pooled.mean() + 0.01
+        a = self.lean * busy * pooled / pooled.mean() + 0.01
         a[-1] = 1
         unused = (members[:, None] + atoms) * _B + members[:, None] - uses
         self.pi = _beta(a + uses, unused, rng).clip(1e-7, 0.999)

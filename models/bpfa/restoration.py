@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...config.errors import UsageError
 from . import starts
+from .chain import Model
+from .cleaning import Cleaner
 from .dictionary import Dictionary
 from .fitting import Schedule, first_model, learn
 from .gaps import is_noisy
@@ -17,13 +19,14 @@ from .machine import Machine, open_machine
 from .options import DEFAULTS, Options, Progress, generator, silent
 from .overlap import estimate
 from .patches import Picture, checked_image, checked_side
-from .records import Mask
+from .records import Floats, Mask, Patches
 
 _MOST_BANDS = 12  # that one dictionary covers
 _SIDE = 9  # at most; the paper's 8 keeps more noise in flat areas
 _LEARNED_FROM = 65536  # patches, whatever the image's size
-_DENOISING = Schedule(rounds=(10, 10, 8, 6, 2), warm_up=4, samples=5, temperature=0.9)
-_INPAINTING = Schedule(rounds=(16, 16, 16, 12, 10), warm_up=12, samples=12)
+_MOSTLY, _FEW = 0.7, 0.35  # shares of the samples that are observed
+_DENOISING = Schedule(rounds=(10, 10, 8, 6, 2), warm_up=4, samples=8, temperature=0.85)
+_INPAINTING = Schedule(rounds=(30, 30, 24, 20, 16), warm_up=12, samples=16)
 
 
 @dataclass(frozen=True)
@@ -148,18 +151,10 @@ class _Job:
             exact = not is_noisy(patches, side, scale)
         # Without noise, the model's noise stands for the detail that its atoms leave out.
         options = replace(self.options, noise="channel") if exact else self.options
-        if self.dictionary:
-            atoms = self.dictionary.rows(side, samples.shape[2])
-        else:
-            whole = picture.whole().patches(patches.corners[: starts.CANDIDATES])
-            atoms = starts.for_image(whole, side, options.atoms, rng)
+        atoms = self._first_atoms(picture, patches, rng)
         model = first_model(patches, atoms, options, self.sigma / scale if self.sigma else None)
-        schedule = (_INPAINTING if missing.mean() > 0.3 else _DENOISING).scaled(options)
         learning = 1 / (1 + math.prod(picture.places) / len(patches) / 2)  # its share of the time
-        learn(
-            model, patches, schedule, rng, self.machine, progress=lambda s: progress(s * learning)
-        )
-        model.atoms.values = starts.cleaned(model.atoms.mean, model.atoms.precision, side)
+        schedule = self._learn(model, picture, patches, rng, lambda s: progress(s * learning))
         found = estimate(
             picture,
             model,
@@ -181,3 +176,24 @@ class _Job:
             (Dictionary.of(model, side, len(patches)),),
             spread,
         )
+
+    def _first_atoms(self, picture: Picture, patches: Patches, rng: Generator) -> Floats:
+        if self.dictionary:
+            return self.dictionary.rows(picture.side, picture.samples.shape[2])
+        whole = picture.whole().patches(patches.corners[: starts.CANDIDATES])
+        return starts.for_image(whole, picture.side, self.options.atoms, rng)
+
+    def _learn(
+        self, model: Model, picture: Picture, patches: Patches, rng: Generator, progress: Progress
+    ) -> Schedule:
+        """Returns the schedule to code with. Few samples need more sweeps, and more cleaning."""
+        observed = 1 - float(picture.missing.mean())
+        cleaner = Cleaner(picture.side, picture.samples.shape[2], observed)
+        schedule = (_INPAINTING if observed < _MOSTLY else _DENOISING).scaled(self.options)
+        often = cleaner.clean if observed < _FEW else None
+        cleaner.clean(
+            learn(
+                model, patches, schedule, rng, self.machine, before_sweep=often, progress=progress
+            )
+        )
+        return schedule

@@ -24,8 +24,9 @@ DICTIONARIES = ("dct", "online")
 VARIATIONAL = Options(inference="variational")
 _LEARNED_FROM = 16384  # blocks
 _DETAIL = 0.1  # the share of the blocks' variance that atoms may leave unexplained
-_SCHEDULE = Schedule(rounds=(15, 25), warm_up=10, samples=6)
+_SCHEDULE = Schedule(rounds=(15, 25), warm_up=10, samples=6, temperature=0.7)
 _RESTARTS = 16  # few measurements leave several explanations, and one chain finds only one
+_LEAN = 4  # blocks are few, so clusters lean on each other more than usual
 _TRUST = 300  # times the usual prior precision: there are few measurements to move an atom with
 
 
@@ -62,7 +63,7 @@ def recover(
     atoms = _first_atoms(dictionary, patches, measurements, options, rng) @ basis.T
     sample = patches[rng.permutation(len(patches))[:_LEARNED_FROM]]
     model = first_model(sample, atoms, replace(options, noise="uniform"), None)
-    model.noise.least = _DETAIL
+    model.noise.least, model.prior.lean = _DETAIL, _LEAN
     model.atoms.remember(_TRUST * model.atoms.precision)
     with open_machine(device, threads) as machine:
         fixed, halfway = dictionary != "online", lambda share: progress(share / 2)

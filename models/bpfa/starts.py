@@ -1,4 +1,4 @@
-"""Atoms for images and vectors to start from, as (K, n) and of unit length, and to end with."""
+"""Atoms for images and vectors to start from, as (K, n) and of unit length."""
 
 import numpy as np
 from numpy.random import Generator
@@ -7,9 +7,8 @@ from scipy.ndimage import gaussian_filter
 from .records import Floats, Patches
 
 CANDIDATES = 4096
-_CHROMA = 3  # how many times coarser the detail across channels usually is
-_PER_COSINE = 16  # more cosines would take the place of better atoms, and keep it
-_OVERCOUNT = 6  # overlapping patches show an atom the same noise more than once
+_CHROMA = 8  # how many times coarser the detail across channels usually is
+_COSINES = 12  # per channel; more would take the place of better atoms, and keep it
 _BLUR = 0.7
 
 
@@ -30,18 +29,11 @@ def flat(side: int, channels: int) -> Floats:
 
 def for_image(patches: Patches, side: int, count: int, rng: Generator) -> Floats:
     """Smoothed `patches`, which should have few gaps, then the coarsest cosines."""
-    coarse = cosines(side, len(patches.edges) - 1)[: min(side**2, -(-count // _PER_COSINE))]
+    channels = len(patches.edges) - 1
+    coarse = cosines(side, channels)[: min(_COSINES * channels, count // 3)]
     some = patches.values[:CANDIDATES]
     smooth = gaussian_filter(some.reshape(len(some), -1, side, side), (0, 0, _BLUR, _BLUR))
     return np.concatenate([from_rows(smooth.reshape(some.shape), count - len(coarse), rng), coarse])
-
-
-def cleaned(atoms: Floats, precision: Floats, side: int) -> Floats:
-    """Learned atoms, less the cosines in them that hardly exceed their own uncertainty."""
-    basis = cosines(side, atoms.shape[1] // side**2).astype(np.float32)
-    parts = np.einsum("kj,cj->kc", atoms, basis)
-    parts *= parts**2 / (parts**2 + _OVERCOUNT / precision.mean(1, keepdims=True))
-    return np.einsum("kc,cj->kj", parts, basis, order="C")
 
 
 def from_rows(rows: Floats, count: int, rng: Generator) -> Floats:

@@ -30,7 +30,7 @@ def test_restore_keeps_depth_and_metadata_and_replaces_nothing(run, tmp_path):
     assert psnr(np.asarray(restored) / 257, clean) > psnr(spoil(clean), clean) + 3
     assert record["sigma"] == pytest.approx(25, rel=0.15)
     assert 2 < tifffile.imread("u.tif").mean() / 257 < 25
-    assert Image.open("p.png").size == (8 * 34, 8 * 34)
+    assert Image.open("p.png").size == (8 * 38, 8 * 38)
 
 
 def test_restore_fills_a_mask_and_leaves_the_rest_and_alpha(run, tmp_path):
