@@ -13,6 +13,8 @@ from typing import Self
 import psutil
 import psycopg
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 POSTGRES_PATH = os.pathsep.join(map(str, Path("/usr/lib/postgresql").glob("*/bin")))
 
@@ -67,7 +69,7 @@ class Redis(_Server):
         super().__init__()
         self._socket = self._folder / "redis.sock"
         self.url = f"redis+socket://{self._socket}"
-        self.client = redis.Redis(unix_socket_path=str(self._socket), retry=None)
+        self.client = redis.Redis(unix_socket_path=str(self._socket), retry=Retry(NoBackoff(), 0))
 
     def _launch(self) -> psutil.Popen:
         options = ["--port", "0", "--unixsocket", self._socket, "--save", ""]

@@ -123,8 +123,8 @@ def test_work_survives_the_death_of_a_part_a_child_and_the_whole_daemon(home, up
     put(home.roots["inbox"] / "awg/a.png", SMALL)
     daemon.wait_for("done", 1)
 
-    daemon.child("watcher").kill()
     child = daemon.child("spawn_main")
+    daemon.child("watcher").kill()
     put(home.roots["inbox"] / "awg/b.png", large)
     daemon.wait_for("running", 1)
     child.kill()
