@@ -58,7 +58,6 @@ class Chain:
     def __init__(self, model: Model, patches: Patches, rng: Generator, machine: Machine) -> None:
         self.model, self.patches = model, patches
         self._rng, self._machine = rng, machine
-        self._dice = None if model.variational else rng
         self.codes = Codes.unused(len(patches))
         misfit = np.add.reduceat(np.square(patches.values), patches.edges[:-1], 1)
         cluster = np.full(len(patches), model.prior.clusters, np.int32)
@@ -94,12 +93,15 @@ class Chain:
         joined = Local(*(np.concatenate(pair) for pair in pairs))
         self.local = joined._replace(edges=self.patches.edges)
 
-    def warm_up(self, shared: Shared, sweeps: int) -> None:
+    def warm_up(self, shared: Shared, sweeps: int, pooled: bool) -> None:
         """Start from nothing. What is unexplained counts as noise, so the best atoms come first.
 
-        These sweeps are always draws, which gives variational Bayes a random start.
+        These sweeps are always draws, which gives variational Bayes a random start. With
+        `pooled` they ignore the clusters: a patch with no atoms yet tends to stay in a flat one.
         """
         for heat in np.geomspace(*_HEAT, sweeps):
+            if pooled:
+                self.local.cluster[:] = self.model.prior.clusters
             self.sweep(shared._replace(variational=False), heat)
 
     def sweep(self, shared: Shared, heat: float = 0, temperature: float = 1) -> None:
@@ -109,7 +111,8 @@ class Chain:
         by `temperature`.
         """
         local, size = self.local, self._machine.batch
-        variance = self.model.noise.of_patches(self.patches, local.misfit, self._dice)
+        dice = None if shared.variational else self._rng
+        variance = self.model.noise.of_patches(self.patches, local.misfit, dice)
         if heat:
             excess = local.misfit / self.patches.counts.clip(1) - variance
             variance = variance + heat * excess.clip(0)
@@ -121,12 +124,12 @@ class Chain:
         sweep = self._machine.sweep
         self.codes = Codes.joined(list(self._machine.map(lambda job: sweep(shared, *job), jobs)))
         local.cluster[:] = self.model.prior.assign(
-            self.codes, local.cluster, self.patches.corners, self._dice
+            self.codes, local.cluster, self.patches.corners, dice
         )
 
     def learn(self, *, atoms: bool = True, settle: bool = False) -> None:
         """Update what the patches share. With `settle`, to its mean instead of a draw."""
-        model, dice = self.model, None if settle else self._dice
+        model, dice = self.model, None if settle or self.model.variational else self._rng
         model.noise.update(self.patches, self.local.misfit, dice)
         model.prior.update(self.codes, self.local.cluster, dice)
         if atoms:

@@ -116,7 +116,7 @@ def _weights(
     (atoms, samples), shared = model.atoms.values.shape, model.shared()
     patches = _as_patches(rows, np.zeros((len(rows), samples - rows.shape[1])))
     chain, total = Chain(model, patches, rng, machine), np.zeros((len(rows), atoms))
-    chain.warm_up(shared, schedule.warm_up)
+    chain.warm_up(shared, schedule.warm_up, schedule.pooled)
     for _ in range(schedule.samples):
         chain.sweep(shared)
         total += chain.codes.matrix(chain.codes.mean, atoms).toarray()

@@ -1,7 +1,7 @@
 """The two things that every variant does with the core: learn a model, and code patches with it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -26,11 +26,12 @@ class Schedule:
     warm_up: int  # of patches that are new to the model
     samples: int  # that coding averages
     temperature: float = 1  # of coding: below 1, it keeps more detail
+    pooled: bool = True  # see `Chain.warm_up`
 
     def scaled(self, options: Options) -> "Schedule":
         rounds = tuple(map(options.sweeps, self.rounds))
         warm_up, samples = options.sweeps(self.warm_up), options.sweeps(self.samples)
-        return Schedule(rounds, warm_up, samples, self.temperature)
+        return replace(self, rounds=rounds, warm_up=warm_up, samples=samples)
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def learn(
 
 def code(chain: Chain, shared: Shared, schedule: Schedule, *, variance: bool = False) -> Posterior:
     """The posterior of a new chain's patches. The model stays as it is."""
-    chain.warm_up(shared, schedule.warm_up)
+    chain.warm_up(shared, schedule.warm_up, schedule.pooled)
     samples = 1 if shared.variational else schedule.samples  # its last state is its answer
     for _ in range(schedule.samples - samples):
         chain.sweep(shared, temperature=schedule.temperature)
@@ -119,5 +120,5 @@ def _warm_chain(
     model: Model, patches: Patches, schedule: Schedule, rng: Generator, machine: Machine
 ) -> Chain:
     chain = Chain(model, patches, rng, machine)
-    chain.warm_up(model.shared(), schedule.warm_up)
+    chain.warm_up(model.shared(), schedule.warm_up, schedule.pooled)
     return chain
