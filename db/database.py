@@ -30,7 +30,8 @@ class Database:
         """`embedded` is the SQLite file in the state folder, whatever `database_url` says."""
         home.create()
         self._engine = _engine(home, None if embedded else home.settings.database_url)
-        self._writer = self._engine.execution_options(writes=True)
+        self._writer = self._engine.execution_options(synchronous="FULL")
+        self._hasty_writer = self._engine.execution_options(synchronous="NORMAL")
         # SQLite does not wait for another process while it switches a new file to WAL.
         with (home.state / "migration.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -42,8 +43,12 @@ class Database:
     def reading(self) -> AbstractContextManager[sa.Connection]:
         return _transaction(self._engine)
 
-    def writing(self) -> AbstractContextManager[sa.Connection]:
-        return _transaction(self._writer)
+    def writing(self, *, durable: bool = True) -> AbstractContextManager[sa.Connection]:
+        """Files move on the strength of a commit, so SQLite waits for the disk.
+
+        Without `durable` it does not, and a power cut before the next durable commit may undo it.
+        """
+        return _transaction(self._writer if durable else self._hasty_writer)
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -128,13 +133,11 @@ def _engine(home: Home, secret: SecretStr | None) -> sa.Engine:
 
 
 def _prepare_sqlite(connection: Any, _: object) -> None:
-    # FULL, because an original is moved on the strength of a commit.
-    connection.executescript(
-        "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON"
-    )
+    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA foreign_keys=ON")
 
 
 def _begin_sqlite(connection: sa.Connection) -> None:
     """A read that becomes a write fails at once with "locked"; a write from the start waits."""
-    writes = connection.get_execution_options().get("writes")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+    if level := connection.get_execution_options().get("synchronous"):
+        connection.exec_driver_sql(f"PRAGMA synchronous={level}")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if level else "BEGIN")

@@ -145,7 +145,7 @@ class Ledger:
         A reprocessing job gives its turn to a live one, which thus overtakes the broker's window.
         """
         asked = {"job": job_id, "queues": list(queues), "now": time.time()}
-        with self.database.writing() as connection:
+        with self.database.writing(durable=False) as connection:
             priority = connection.scalar(_PRIORITY, asked)
             if priority is None:
                 return None
@@ -233,7 +233,8 @@ class Ledger:
             "in_place": in_place,
             "recheck_at": None if recheck_after is None else now + recheck_after,
         }
-        with self.database.writing() as connection:
+        # Should a power cut undo `done`, the next attempt finds every move made and says it again.
+        with self.database.writing(durable=state != DONE) as connection:
             if not _release(connection, _HELD, state, values | _token(job)):
                 raise LeaseLostError
             if state == DONE:

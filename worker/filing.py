@@ -45,8 +45,8 @@ class Filer:
         return place
 
     def discard_partials(self, job: Job, route: Route) -> None:
-        """Remove what earlier attempts wrote."""
-        for attempt in range(1, job.attempt):
+        """Remove what earlier attempts wrote. After a power cut, one may have had this number."""
+        for attempt in range(1, job.attempt + 1):
             if os.path.lexists(path := self._home.locate(_partial(job, route, attempt))):
                 path.unlink(missing_ok=True)
 

@@ -127,3 +127,11 @@ def test_the_summary_and_history_count_what_happened(home, ledger):
     assert "not running" in summary["problems"][0]
     listed = list_jobs(home, ledger.database, states=["done", "running"], noise="awg")
     assert [(job["id"], job["output"] is None) for job in listed] == [(3, True), (1, False)]
+
+
+def test_a_hasty_commit_leaves_the_next_one_durable(make_home):
+    database, levels = Database(make_home()), []
+    for durable in (False, True):
+        with database.writing(durable=durable) as connection:
+            levels.append(connection.scalar(sa.text("PRAGMA synchronous")))
+    assert levels == [1, 2]

@@ -351,7 +351,7 @@ def test_a_job_let_go_while_the_database_is_away_returns_with_it(site, monkeypat
             monkeypatch,
             Pipeline,
             "write",
-            lambda: outage.setattr(Database, "writing", lambda _: away()),
+            lambda: outage.setattr(Database, "writing", lambda _, **__: away()),
         )
         runner.run(1)
     assert site.job(1)["state"] == "running"
