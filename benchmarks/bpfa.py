@@ -47,7 +47,8 @@ def scikit_learn(noisy: Pixels, sigma: float) -> Pixels:
     means, sigma = patches.mean(1, keepdims=True), sigma / 255
     patches = patches - means
     one_pass: dict[str, Any] = {"max_iter": 1, "tol": 0, "max_no_improvement": None}
-    learner = MiniBatchDictionaryLearning(256, random_state=0, **one_pass | {"alpha": 4 * sigma})
+    one_pass["alpha"] = 4 * sigma
+    learner = MiniBatchDictionaryLearning(256, random_state=0, **one_pass)
     atoms = learner.fit(patches).components_
     norms, enough = np.square(patches).sum(1), 64 * (1.15 * sigma) ** 2
     busy = norms > enough

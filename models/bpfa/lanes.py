@@ -19,7 +19,11 @@ _INT: Any = ir.IntType(32)
 _FLOATS: Any = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS: Any = ir.VectorType(_INT, WIDTH)
 _FLAGS = ("contract", "arcp")
-_intrinsic: Callable[[Any], Any] = intrinsic  # callers omit the first argument
+
+
+def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's decorator, with a type: callers leave out the first argument."""
+    return intrinsic(typer)
 
 
 class _Lanes(types.Type):

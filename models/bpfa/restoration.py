@@ -23,10 +23,10 @@ from .records import Floats, Mask, Patches
 
 _MOST_BANDS = 12  # that one dictionary covers
 _SIDE = 9  # at most; the paper's 8 keeps more noise in flat areas
-_LEARNED_FROM = 65536  # patches, whatever the image's size; twice that where few samples are seen
+_LEARNED_FROM = 65536  # patches, whatever the image's size
 _MOSTLY, _FEW = 0.7, 0.35  # shares of the samples that are observed
 _DENOISING = Schedule(rounds=(10, 10, 8, 6, 2), warm_up=4, samples=8, temperature=0.85)
-_INPAINTING = Schedule(rounds=(30, 30, 24, 20, 16, 10), warm_up=12, samples=16, pooled=False)
+_INPAINTING = Schedule(rounds=(30, 30, 24, 20, 16), warm_up=12, samples=16, pooled=False)
 
 
 @dataclass(frozen=True)
@@ -145,8 +145,7 @@ class _Job:
         wanted = self.dictionary.side if self.dictionary and self.patch is None else self.patch
         side = checked_side(wanted, samples.shape, _SIDE)
         picture, centre, scale = Picture.standardised(samples, missing, side)
-        most = _LEARNED_FROM * (2 if 1 - missing.mean() < _FEW else 1)
-        patches = picture.patches(picture.shifted_sets(most, rng))
+        patches = picture.patches(picture.shifted_sets(_LEARNED_FROM, rng))
         exact = self.sigma == 0
         if self.sigma is None and missing.any():
             exact = not is_noisy(patches, side, scale)

@@ -73,7 +73,7 @@ def recover(
         def work(job: tuple[int, np.random.Generator]) -> Floats:
             part = patches[job[0] : job[0] + machine.batch]
             chains = (Chain(model, part, job[1], machine.alone()) for _ in range(_RESTARTS))
-            mean = sum(code(chain, shared, schedule).mean for chain in chains) / _RESTARTS
+            mean = np.mean([code(chain, shared, schedule).mean for chain in chains], 0)
             return mean if noisy else np.where(part.observed, part.values, mean)
 
         parts = []
