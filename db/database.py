@@ -26,12 +26,17 @@ log = logging.getLogger(__name__)
 
 
 class Database:
-    def __init__(self, home: Home, *, embedded: bool = False) -> None:
-        """`embedded` is the SQLite file in the state folder, whatever `database_url` says."""
+    def __init__(self, home: Home, *, embedded: bool = False, migrate: bool = True) -> None:
+        """`embedded` is the SQLite file in the state folder, whatever `database_url` says.
+
+        Without `migrate`, it does not connect until it is used.
+        """
         home.create()
         self._engine = _engine(home, None if embedded else home.settings.database_url)
         self._writer = self._engine.execution_options(synchronous="FULL")
         self._hasty_writer = self._engine.execution_options(synchronous="NORMAL")
+        if not migrate:
+            return
         # SQLite does not wait for another process while it switches a new file to WAL.
         with (home.state / "migration.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -19,7 +19,7 @@ from ..config.errors import UnavailableError
 from ..config.home import Home
 from ..config.logs import log_to_stderr
 from ..config.treatment import BPFA
-from ..db.database import await_database
+from ..db.database import Database, await_database
 from ..db.ledger import Ledger
 from ..db.presence import Presence, bury, bury_the_dead, part_name
 from .broker import TASK, make_app
@@ -40,7 +40,7 @@ def run_worker(home: Home, queues: Sequence[str], device: str) -> int:
     )
     app.set_default()
     os.environ[_LOG_FORMAT] = home.settings.log_format
-    database = _ledger().database
+    database = await_database(home, threading.Event())
     with suppress(UnavailableError):
         bury_the_dead(database)
         Presence(database, name, device="starting", queues=queues).beat()
@@ -122,7 +122,8 @@ def _home() -> Home:
 
 @cache
 def _ledger() -> Ledger:
-    return Ledger(await_database(_home(), threading.Event()))
+    """It never waits for the database: Celery cannot stop a child that is still starting."""
+    return Ledger(Database(_home(), migrate=False))
 
 
 @cache

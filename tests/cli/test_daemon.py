@@ -140,6 +140,20 @@ def test_work_survives_the_death_of_a_part_a_child_and_the_whole_daemon(home, up
     assert (home.roots["archive"] / "awg/b.png").read_bytes() == large
 
 
+def test_a_worker_that_loses_its_database_while_starting_still_stops(home, tmp_path, monkeypatch):
+    (folder := tmp_path / "database").mkdir()
+    monkeypatch.setenv("DENOISED_DATABASE_URL", f"sqlite:///{folder}/history.db")
+    worker = psutil.Popen([*DCTL, "worker"])
+    try:
+        wait_until(lambda: any("spawn_main" in str(c.cmdline()) for c in worker.children()))
+        folder.rename(tmp_path / "away")
+        worker.terminate()
+        assert worker.wait(60) == 0
+    finally:
+        if worker.poll() is None:
+            worker.kill()
+
+
 @pytest.mark.usefixtures("redis_server", "postgres_url")  # to skip where they are absent
 def test_a_short_fault_run_loses_and_doubles_nothing():
     """One kill each of Redis, PostgreSQL and every part. The tests above kill `dctl up`."""
