@@ -110,7 +110,8 @@ class Home:
         outbox = (
             Place(f"outbox:{name}") if f"outbox:{name}" in self.roots else Place("outbox", noise)
         )
-        kinds = COMPANIONS if noise == INPAINT else (REFERENCE,)
+        may_inpaint = noise == INPAINT or (noise == AUTO and inbox.handling.model)
+        kinds = COMPANIONS if may_inpaint else (REFERENCE,)
         companions = {kind: Place(f"{kind}s", name, *parts) for kind in kinds}
         return Route(inbox, noise, relative, outbox / relative, companions)
 
@@ -128,8 +129,9 @@ class Home:
             self.roots[f"outbox:{name}"] = self.resolve(own.output)
 
     def _handling(self, changes: dict[str, Any]) -> InboxHandling:
-        defaults = InboxHandling(**self.settings.model_dump(include=set(Handling.model_fields)))
         model = changes.get("model") and self.resolve(changes["model"])
+        inherited = set(Handling.model_fields) - ({"engine"} if model else set())  # it has its own
+        defaults = InboxHandling(**self.settings.model_dump(include=inherited))
         return defaults.overridden({**changes, "model": model})
 
     def _refuse_loops(self) -> None:

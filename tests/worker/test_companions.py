@@ -8,6 +8,7 @@ from helpers import encoded, picture, put, spoil, wait_until
 from sites import CLEAN, A, B
 
 from denoised.config.files import fingerprint
+from denoised.config.model_files import SHIPPED
 from denoised.watcher.watcher import Watcher
 from denoised.worker.intervening import Intervention
 
@@ -32,6 +33,18 @@ def test_a_job_waits_for_its_whole_mask_which_is_archived_with_it(make_site):
     assert job["psnr"] > job["psnr_input"] + 10
     assert (Path(job["mask"]).read_bytes(), site.files("masks")) == (MASK, [])
     assert Path(job["mask"]) == site.path / "archive/masks/inpaint/a.png"
+
+
+def test_an_inbox_takes_its_noise_type_and_engine_from_its_model(make_site):
+    model = SHIPPED / "pyramid-inpaint-grey.safetensors"
+    site = make_site(
+        f"engine = 'mlp'\nsettle_seconds = 0\n[inboxes.own]\npath = 'own'\nmodel = '{model}'"
+    )
+    site.drop("own/a.png", HOLED)
+    assert site.work()["error"] == "its mask has not arrived"
+    put(site.path / "masks/own/a.png", MASK)
+    job = site.work()
+    assert (job["state"], job["noise"], site.files("masks")) == ("done", "inpaint", [])
 
 
 def test_a_mask_newer_than_its_image_has_to_settle(make_site):
