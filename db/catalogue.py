@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import PurePosixPath as Place
@@ -12,11 +12,12 @@ import sqlalchemy as sa
 
 from .database import Database
 from .records import DONE, LIVE, Entry, Job, Result, job_of
-from .tables import jobs, results, roots
+from .tables import jobs, names, results, roots
 
 _BATCH = 500
 _RESULT = [field.name for field in fields(Result)]
 _ENTRIES = sa.select(jobs, *(results.c[name] for name in _RESULT)).outerjoin(results)
+_OWNER = sa.select(names.c.input_sha256).where(names.c.place == sa.bindparam("name"))
 
 
 class Catalogue:
@@ -53,6 +54,14 @@ class Catalogue:
         query = query.where(results.c.input_sha256 == input_sha256) if input_sha256 else query
         with self._database.reading() as connection:
             return connection.execute(query).first() is not None
+
+    def open_to(self, input_sha256: str, places: Iterable[Place]) -> Iterator[Place]:
+        """Those of `places` that no other image has reserved."""
+        for place in places:
+            with self._database.reading() as connection:
+                owner = connection.scalar(_OWNER, {"name": place})
+            if owner in (None, input_sha256):
+                yield place
 
     def made_at(self, output: Place) -> list[Entry]:
         """The jobs whose results were, are, or are about to be at `output`, oldest first."""

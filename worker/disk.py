@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePath
 from typing import TypeVar
@@ -67,7 +68,9 @@ def copy(source: Path, target: Path) -> None:
         f".denoised-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}.part"
     )
     try:
-        shutil.copy2(source, partial)
+        shutil.copyfile(source, partial)
+        with suppress(OSError):  # many SMB shares and FAT disks refuse to set a date or a mode
+            shutil.copystat(source, partial)
         flush(partial)
         rename(partial, target)
         flush(target)

@@ -61,13 +61,13 @@ class Filer:
             return self._superseder.free_places(wanted)
         return (
             place
-            for place in disk.numbered(wanted)
+            for place in self._names_for(outcome.input_sha256, wanted)
             if not os.path.lexists(self._home.locate(place)) or self._superseder.unedited(place)
         )
 
     def archives(self, route: Route, digest: str) -> Iterator[Place]:
         """Names that are free on disk, or hold these same bytes. None for an inbox that keeps."""
-        for place in () if route.inbox.keep else disk.numbered(route.under("archive")):
+        for place in () if route.inbox.keep else self._names_for(digest, route.under("archive")):
             path = self._home.locate(place)
             if not os.path.lexists(path) or disk.holds(path, digest):
                 yield place
@@ -163,6 +163,10 @@ class Filer:
             return disk.move_or_copy(dropped, target)
         duplicate = self._home.locate(duplicate_place(job))
         return state == DONE and disk.move_within_filesystem(dropped, duplicate)
+
+    def _names_for(self, digest: str, wanted: Place) -> Iterator[Place]:
+        """A scanner may have used one name a thousand times, and those files must not be read."""
+        return self._catalogue.open_to(digest, disk.numbered(wanted))
 
     def _is_beaten(self, job: Job, outcome: Outcome) -> bool:
         old = standing(self._catalogue.history(job.place))

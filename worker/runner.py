@@ -3,6 +3,7 @@
 import errno
 import logging
 import math
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -18,6 +19,17 @@ from .filing import Filer
 from .hook import run_hook
 
 _STALL_SECONDS = 20  # several times what sending a lost id again takes
+# These say that a file's name cannot be used where it has to go.
+_NAME_FAULTS = (
+    errno.EEXIST,
+    errno.EISDIR,
+    errno.ENOTDIR,
+    errno.ENAMETOOLONG,
+    errno.EINVAL,
+    errno.EILSEQ,
+)
+# NumPy, which writes uncompressed TIFFs, reports a full disk with no error number.
+_SHORT_WRITE = re.compile(r"\d+ requested and \d+ written|Not enough free space")
 log = logging.getLogger(__name__)
 
 
@@ -106,12 +118,6 @@ class Runner:
 
 def _will_pass(error: Exception) -> bool:
     """Whether the disk, a share or a server is at fault, and not this file or its name."""
-    if isinstance(error, OSError):
-        return error.errno not in (
-            None,
-            errno.EEXIST,
-            errno.EISDIR,
-            errno.ENOTDIR,
-            errno.ENAMETOOLONG,
-        )
-    return isinstance(error, UnavailableError | ModelError)
+    if not isinstance(error, OSError):
+        return isinstance(error, UnavailableError | ModelError)
+    return error.errno not in _NAME_FAULTS if error.errno else bool(_SHORT_WRITE.match(str(error)))

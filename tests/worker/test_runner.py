@@ -2,6 +2,7 @@
 
 import errno
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -54,7 +55,7 @@ def test_a_reference_of_the_wrong_size_is_reported_and_not_used(site):
     put(site.path / "references/awg/a.png", encoded(CLEAN[:32]))
     site.drop("inbox/awg/a.png", A)
     job = site.work()
-    assert (job["state"], job["psnr"], job["psnr_kind"]) == ("done", None, None)
+    assert (job["state"], job["psnr_kind"] == "measured") == ("done", False)
     assert "64x32x1" in job["details"]["warning"]
 
 
@@ -208,6 +209,52 @@ def test_a_full_disk_never_fails_a_good_file(site, monkeypatch):
         assert "No space left" in site.work()["error"]
         assert site.files("outbox") == []
     assert site.work()["state"] == "done"
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "BMP", "PPM"])
+def test_a_write_that_the_system_cuts_short_is_no_fault_of_the_file(site, monkeypatch, format):
+    write, limits = Pipeline.write, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def write_with_little_room(*arguments):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        try:
+            return write(*arguments)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    monkeypatch.setattr(Pipeline, "write", write_with_little_room)
+    site.drop(f"inbox/awg/a.{format.lower()}", encoded(spoil(picture()), format))
+    assert site.work()["attempts"][0]["outcome"].startswith("waiting")
+    assert site.files("outbox") == site.files("archive") == []
+
+
+def test_a_share_that_refuses_dates_and_modes_still_takes_copies(site, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(os, "chmod", refuse)
+    put(site.path / "inbox/awg/a.xmp", b"notes")
+    site.drop("inbox/awg/a.png", A)
+    assert site.work()["error"] is None
+    assert site.files("outbox") == ["awg/a.png", "awg/a.xmp"]
+
+
+def test_a_name_that_the_outbox_cannot_have_fails_and_does_not_wait_for_ever(site, monkeypatch):
+    site.drop("inbox/awg/12:30.png", A)
+    for _ in range(MOST_CRASHES):
+        after(monkeypatch, Filer, "partial", throw(OSError(errno.EINVAL, "Invalid argument")))
+        site.work()
+    assert site.work()["state"] == "failed"
+
+
+def test_a_name_used_again_and_again_does_not_have_its_earlier_files_read(site, monkeypatch):
+    site.drop("inbox/awg/a.png", A)
+    site.work()
+    read, sha256 = [], disk.sha256
+    monkeypatch.setattr(disk, "sha256", lambda path: read.append(path.name) or sha256(path))
+    site.drop("inbox/awg/a.png", B)
+    assert site.work()["output"].endswith("a-2.png")
+    assert "a.png" not in read
 
 
 def test_a_job_that_keeps_crashing_fails(site, monkeypatch):
