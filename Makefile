@@ -8,7 +8,7 @@ run: .venv/.run
 	@exec $(BIN)/dctl up
 
 test: .venv/.test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

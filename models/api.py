@@ -56,12 +56,12 @@ def denoise(
     plane = np.atleast_3d(array)
     channels = plane.shape[2]
     rgb = channels in (3, 4) if rgb is None else rgb
-    holes = _holes(mask, plane, treatment)
+    holes, alpha = _holes(mask, plane, treatment), list(range(3, channels * rgb))
     denoiser, result = _denoiser(device), plane.copy()
-    for group in channel_groups(channels, rgb=rgb, alpha=range(3, channels * rgb), engine=engine):
+    for group in channel_groups(channels, rgb=rgb, alpha=alpha, engine=engine):
         part, missing = plane[..., group], None if holes is None else holes[..., group]
         plan = denoiser.plan([part], treatment, full_scale=full_scale, masks=[missing])
-        result[..., group], _ = denoiser.apply(plan, part, missing)
+        result[..., group], _ = denoiser.apply(plan, part, missing, plane[..., alpha])
     return result.reshape(array.shape)
 
 

@@ -18,11 +18,21 @@ from .devices import choose_device
 from .engines import dictionary
 from .library import Library
 from .noise import NOISE_TYPES
-from .planes import SMALLEST, Mask, as_image, as_plane, overview, simplest, split_missing
+from .planes import (
+    FEW_MISSING,
+    SMALLEST,
+    Mask,
+    as_image,
+    as_plane,
+    simplest,
+    specimens,
+    split_missing,
+)
 from .window import Samples, Window, choose_window
 
 _BAND_SAMPLES = 100_000
-_PROBE = 512  # the side of the piece in which to look for a second type of noise
+_PROBE = 384  # the side of the piece in which to look for a second type of noise
+_TRUSTED_ESTIMATE = 1.5  # the most dB by which a model was off, on average, when it was validated
 _FAINTEST_JUDGED = 2 / 255  # models have not learnt to estimate the error of fainter noise
 
 
@@ -76,29 +86,35 @@ class Denoiser:
     ) -> Plan:
         """Judge the range, noise type and level from one plane, or a few of a stack."""
         treatment = self.library.settle(treatment)
-        filled = [
-            _prepare(plane, no_data, mask)[0]
+        prepared = [
+            _prepare(plane, treatment, no_data, mask)
             for plane, mask in zip(planes, masks or [None] * len(planes), strict=True)
         ]
-        window = choose_window(filled, full_scale)
+        window = choose_window([samples for samples, _ in prepared], full_scale)
         if treatment.sigma is not None:
             level = torch.full((1, 1, 1, 1), min(1.0, treatment.sigma / _to_255(window)))
             return Plan(treatment, (Step("awg", level),), window, no_data, {})
-        images = [as_image(overview(_judged(plane)), window) for plane in filled]
+        images = [part for each in prepared for part in specimens(*each, window)]
         if treatment.noise != AUTO:
             return Plan(treatment, (_step(treatment.noise, images),), window, no_data, {})
-        if min(planes[0].shape[:2]) < SMALLEST or planes[0].dtype == bool:
+        images = [image for image in images if (image != image[..., :1, :1]).any()]
+        if not images or min(planes[0].shape[:2]) < SMALLEST or planes[0].dtype == bool:
             return Plan(treatment, (), window, no_data, {})
         steps, evidence = self._detect(images, treatment)
         return Plan(treatment, steps, window, no_data, evidence)
 
-    def apply(self, plan: Plan, plane: Samples, mask: Mask | None = None) -> tuple[Samples, Facts]:
+    def apply(
+        self, plan: Plan, plane: Samples, mask: Mask | None = None, alpha: Samples | None = None
+    ) -> tuple[Samples, Facts]:
         """A new plane of the same shape and type.
 
-        `inpaint` fills NaN and the samples of `mask`. Other missing samples come back as they were.
+        `inpaint` fills NaN and the samples of `mask`, but not from where `alpha` is zero. Other
+        missing samples come back as they were.
         """
-        samples, missing = _prepare(plane, plan.no_data, mask)
-        inpainting, facts = plan.noise == INPAINT, Facts()
+        inpainting, facts, unknown = plan.noise == INPAINT, Facts(), mask
+        if inpainting and alpha is not None and alpha.size:
+            unknown = (alpha == 0).any(2, keepdims=True) | (False if mask is None else mask)
+        samples, missing = _prepare(plane, plan.treatment, plan.no_data, unknown)
         if not plan.steps or (inpainting and missing is None):
             return plane.copy(), facts
         if inpainting and missing is not None and missing.all((0, 1)).any():
@@ -111,6 +127,7 @@ class Denoiser:
         if missing is not None:
             wanted = inpainting and np.isnan(plane) | (False if mask is None else mask)
             np.copyto(result, plane, where=missing & np.logical_not(wanted))
+            facts.errors = facts.errors if missing.mean() < FEW_MISSING else None
         return result, _in_user_units(facts, plan, removed, plane.dtype.kind != "f")
 
     def _detect(
@@ -121,18 +138,21 @@ class Denoiser:
         if noise == NONE:
             return (), evidence
         first = _step(_nearest_treated(noise, treatment.engine), images)
-        if evidence.get(MIXED.get(noise, ""), 0) < 0.2:
+        if evidence.get(MIXED.get(noise, ""), 0) < 0.05:
             return (first,), evidence
         pieces = [self._restore(_middle(image), first, Treatment(), Facts()) for image in images]
-        noise, _ = self._detector.detect(pieces)
-        if noise not in RANDOM:
+        _, left = self._detector.detect(pieces)
+        if left.get(NONE, 0) + left.get("jpeg", 0) > 0.15:
             return (first,), evidence
+        noise = max(RANDOM, key=lambda name: left.get(name, 0))
         return (first, _step(_nearest_treated(noise, treatment.engine), pieces)), evidence
 
     def _restore(self, image: Tensor, step: Step, treatment: Treatment, facts: Facts) -> Tensor:
         if treatment.engine == BPFA:
             given = None if treatment.sigma is None else step.level.item()
-            image, facts.sigma, facts.atoms = dictionary.restore(image, *step, given, self.device)
+            image, facts.sigma, facts.atoms = dictionary.restore(
+                image, step.noise, given, self.device
+            )
             facts.models.append(BPFA)
             return image
         network = self.library.network(treatment, step.noise, image.shape[1])
@@ -141,7 +161,7 @@ class Denoiser:
         facts.models.append(network.model.label)
         if step.noise == "awg":
             facts.sigma = step.level.item()
-        if doubts[0] is not None:
+        if network.model.card.scores.get("estimate_error", math.inf) < _TRUSTED_ESTIMATE:
             before, after = torch.stack(doubts).mean(0).tolist()
             facts.errors = before, after
         return results[0] if len(parts) == 1 else torch.cat(results, dim=1)
@@ -160,16 +180,11 @@ def channel_groups(
 
 
 def _prepare(
-    plane: Samples, no_data: float | None, mask: Mask | None
+    plane: Samples, treatment: Treatment, no_data: float | None, mask: Mask | None
 ) -> tuple[Samples, Mask | None]:
-    if mask is None:
-        return split_missing(simplest(plane), no_data)
-    return split_missing(plane, no_data, np.broadcast_to(mask, plane.shape))
-
-
-def _judged(plane: Samples) -> Samples:
-    """Detectors and estimators read grey or RGB. Of other bands, the first speaks for all."""
-    return plane if plane.shape[2] in (1, 3) else plane[..., :1]
+    if mask is not None:
+        return split_missing(plane, no_data, np.broadcast_to(mask, plane.shape))
+    return split_missing(plane if treatment.model else simplest(plane), no_data)
 
 
 def _middle(image: Tensor) -> Tensor:
@@ -218,7 +233,8 @@ def _in_own_units(
 def _in_user_units(facts: Facts, plan: Plan, removed: float, rounded: bool) -> Facts:
     """An estimate is kept only where the model worked as it did when it learnt to make one."""
     treatment, window = plan.treatment, plan.window
-    facts.sigma = (removed if facts.sigma is None else facts.sigma) * _to_255(window)
+    sigma = removed if facts.sigma is None and plan.noise != INPAINT else facts.sigma
+    facts.sigma = sigma and sigma * _to_255(window)
     as_trained = len(plan.steps) == 1 and treatment.strength == 1 and treatment.sigma is None
     if facts.errors and as_trained and facts.errors[0] > _FAINTEST_JUDGED**2:
         before, after = (error * window.span**2 for error in facts.errors)

@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from ..config.model_files import SHIPPED
 from ..config.treatment import NONE
-from .evidence import has_impulses, measure
+from .evidence import measure
 from .noise import NOISE_TYPES
+from .noise.impulses import has_impulses
+from .noise.poisson import Poisson, is_even
 
 RANDOM = ("awg", "poisson", "camera")
 MIXED = {name: f"{name} and noise" for name in ("stripe", "salt-pepper")}
@@ -54,4 +56,10 @@ class Detector(nn.Module):
         noise = max(firsts, key=lambda n: likely.get(n, 0) + likely.get(MIXED.get(n, ""), 0))
         if noise == "salt-pepper" and not any(map(has_impulses, images)):
             noise = NONE
+        if noise == "poisson" and "awg" in likely and all(map(_is_even, images)):
+            noise = "awg"
         return noise, likely
+
+
+def _is_even(image: Tensor) -> bool:
+    return is_even(Poisson().estimate(image), image)

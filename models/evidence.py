@@ -50,14 +50,6 @@ def measure(image: Tensor) -> Tensor:
     )
 
 
-def has_impulses(image: Tensor) -> bool:
-    """Whether lone extremes are commoner than the dots and thin strokes of text can explain."""
-    blocks = sample_blocks(luma(image), most=1800)[0, 0]
-    spectra = power(blocks)
-    drawing = is_drawing(blocks, band(spectra, LOW), band(spectra, HIGH))
-    return bool(densities(image).sum() > (0.006 if drawing else 0))
-
-
 def _spectrum(spectra: Tensor) -> Tensor:
     """Log power by frequency band, in groups of blocks from the flattest to the busiest."""
     bands, count = spectra.flatten(1) @ _BANDS, len(spectra)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional as F
 
 from .noise.blocks import SIDE
 from .noise.filters import fill_holes
@@ -11,6 +12,7 @@ from .window import Samples, Window
 
 Mask = NDArray[np.bool]
 SMALLEST = 2 * SIDE
+FEW_MISSING = 0.02  # a share of the samples that changes no statistic
 
 
 def simplest(plane: Samples) -> Samples:
@@ -39,7 +41,32 @@ def split_missing(
     return np.where(missing, plane.dtype.type(typical), plane), missing
 
 
-def overview(plane: Samples) -> Samples:
+def specimens(samples: Samples, missing: Mask | None, window: Window) -> list[Tensor]:
+    """Grey or RGB images to judge a plane's noise by. Gaps would pass for noise, or hide it."""
+    samples, missing = _overview(samples), None if missing is None else _overview(missing)
+    if missing is None or missing.mean() < FEW_MISSING:
+        image = as_image(samples, window)
+    else:
+        part = _least_missing(missing)
+        image = as_image(samples[part], window, missing[part])
+    return [image] if image.shape[1] == 3 else list(image.split(1, dim=1))
+
+
+def _least_missing(missing: Mask) -> tuple[slice, slice]:
+    """The largest square of cells that have hardly more gaps than the best ones."""
+    share = F.avg_pool2d(_as_batch(missing).float().mean(1), SMALLEST, ceil_mode=True)
+    bad, cells = (share > 0.1 + 1.3 * share.quantile(0.02)).float(), 1
+    if not bad.any():
+        return np.s_[:, :]
+    while min(bad.shape[1:]) > 1 and not (wider := F.max_pool2d(bad, 2, 1)).all():
+        bad, cells = wider, cells + 1
+    top, left = divmod(int(bad.argmin()), bad.shape[2])
+    return np.s_[
+        top * SMALLEST : (top + cells) * SMALLEST, left * SMALLEST : (left + cells) * SMALLEST
+    ]
+
+
+def _overview(plane: Samples) -> Samples:
     """At most 8 bands of 256 pixels along each axis: enough to judge, whatever the size."""
     for axis in (0, 1):
         if plane.shape[axis] > 2048:

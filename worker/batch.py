@@ -13,8 +13,7 @@ from ..db.records import DONE, FAILED, Outcome
 from ..models.denoiser import Denoiser
 from . import disk
 from .pipeline import Request, open_pipeline
-from .scoring import find_reference
-from .sidecars import carry_sidecars
+from .sidecars import carry_sidecars, find_namesake
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ def collect(
 
 
 def _companion(given: Path | None, name: Path) -> Path | None:
-    return find_reference(given / name) if given and given.is_dir() else given
+    return find_namesake(given / name) if given and given.is_dir() else given
 
 
 def denoise_files(

@@ -113,12 +113,22 @@ class Pipeline:
         return Masks(mask, self._source)
 
     def _typical_planes(self, indices: list[int]) -> dict[int, Samples]:
-        """One from each third of a stack, but no blank one, which says nothing of its noise."""
+        """One from each third of a stack, but no blank one, which says nothing of its noise.
+
+        Deep samples have no set range, so their brightest page is among them.
+        """
         found = {}
+        if len(indices) > _PAGES_JUDGED and self._source.pages[indices[0]].dtype.itemsize > 1:
+            brightest = max(indices, key=self._brightness)
+            found[brightest] = self._read(brightest)
         for part in filter(len, np.array_split(indices, _PAGES_JUDGED)):
             planes = ((i, self._read(i)) for i in np.roll(part, -(len(part) // 2)).tolist())
             found.update(islice(((i, p) for i, p in planes if (p != p.flat[0]).any()), 1))
         return found or {indices[0]: self._read(indices[0])}
+
+    def _brightness(self, index: int) -> float:
+        sample = self._read(index)[::4, ::4]
+        return float(np.percentile(np.nan_to_num(sample, posinf=0, neginf=0), 99))
 
     def _plan_channels(
         self, page: Page, planes: dict[int, Samples]
@@ -148,13 +158,14 @@ class Pipeline:
             yield restored
 
     def _denoise(self, index: int, noisy: Samples, scorer: Scorer) -> Samples:
-        result = noisy
-        for channels, plan in self._plans[self._source.pages[index]]:
-            part = noisy[..., channels]
-            if plan.noise == NONE:
+        result, pages = noisy, self._source.pages
+        for channels, plan in self._plans[pages[index]]:
+            part, alpha = noisy[..., channels], noisy[..., list(pages[index].alpha)]
+            dropped_frame = plan.noise == INPAINT and len(pages) > 1 and np.isnan(part).all()
+            if plan.noise == NONE or dropped_frame:
                 scorer.add_estimate(None, plan, part.size)
                 continue
-            restored, facts = self._denoiser.apply(plan, part, self._mask(index, channels))
+            restored, facts = self._denoiser.apply(plan, part, self._mask(index, channels), alpha)
             self._facts.append(facts)
             scorer.add_estimate(facts.errors, plan, part.size)
             if restored.shape == noisy.shape:

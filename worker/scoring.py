@@ -1,4 +1,4 @@
-"""Finds an image's clean reference, and measures input and result against it page by page.
+"""Measures input and result against a clean reference, page by page.
 
 Without one, it adds up the errors that the models estimated.
 """
@@ -10,21 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config.errors import ImageError
-from ..config.files import fingerprint
 from ..imaging.reading import open_image, read_page
 from ..imaging.source import Page, Samples, Source
-from ..imaging.writing import IMAGE_SUFFIXES
 from ..models.denoiser import Plan
 from ..models.quality import Error
 from ..models.window import choose_window
-
-
-def find_reference(like: Path) -> Path | None:
-    """The file of this name, or else of this stem with any image suffix."""
-    if not like.parent.is_dir():
-        return None
-    suffixes = (spelling for suffix in IMAGE_SUFFIXES for spelling in (suffix, suffix.upper()))
-    return next(filter(fingerprint, (like, *map(like.with_suffix, suffixes))), None)
 
 
 class Score(NamedTuple):
@@ -75,7 +65,7 @@ class Scorer:
             wanted = clean[..., :1] if grey else clean[..., channels]
             self._peak = peak = plan.window.peak
             if wanted.dtype != noisy.dtype:
-                wanted = wanted * np.float32(peak / choose_window([np.nan_to_num(wanted)]).peak)
+                wanted = wanted * _to_units_of(noisy[..., channels], peak, wanted)
             for error, samples in zip(self._measured, (noisy, restored), strict=True):
                 error.add(samples[..., channels], wanted, peak, plan.no_data)
 
@@ -97,6 +87,14 @@ class Scorer:
 
     def _give_up(self, why: str) -> None:
         self._reference, self.problem = None, f"the reference was not used: {why}"
+
+
+def _to_units_of(noisy: Samples, peak: float, clean: Samples) -> np.float32:
+    """A reference of another type is in the image's units, or scaled to its own type or range."""
+    whites = [np.iinfo(s.dtype).max if s.dtype.kind in "iu" else 1 for s in (noisy, clean)]
+    factors = 1, whites[0] / whites[1], peak / choose_window([np.nan_to_num(clean)]).peak
+    mine, theirs = (np.abs(np.nan_to_num(s[::3, ::3].astype(float))).mean() for s in (noisy, clean))
+    return np.float32(min(factors, key=lambda factor: abs(factor * theirs - mine)))
 
 
 def _colours(page: Page) -> int:

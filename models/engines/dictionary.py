@@ -15,15 +15,14 @@ class Inferred(NamedTuple):
     atoms: int
 
 
-def restore(
-    image: Tensor, noise: str, level: Tensor, sigma: float | None, device: torch.device
-) -> Inferred:
+def restore(image: Tensor, noise: str, sigma: float | None, device: torch.device) -> Inferred:
     """One image of any number of channels. `sigma` is a level that the user gave."""
     from .. import bpfa  # loads numba
 
     missing = image.isnan() if noise == INPAINT else None
     if noise == Impulses.name:
-        missing = Impulses().locate(image, level)
+        parts = image.split(3 if image.shape[1] == 3 else 1, dim=1)
+        missing = torch.cat([Impulses().locate(part) for part in parts], dim=1)
     if missing is not None and not missing.any():
         return Inferred(image, 0, 0)
     mask = None if missing is None else missing[0].permute(1, 2, 0).numpy()

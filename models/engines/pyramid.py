@@ -76,16 +76,16 @@ class Pyramid(Engine):
         for scale, shrink in enumerate(self.shrink):
             skips.append(x)
             x = self.down[scale + 1](shrink(x))
-        views = [x.detach()]
+        views = [x]
         for scale in reversed(range(len(self.up))):
             x = self.up[scale](_add_unfolded(skips.pop(), self.grow[scale](x)))
             step = 2 ** (len(self.up) - scale)
-            views.append(x.detach()[..., step // 2 :: step, step // 2 :: step])
+            views.append(x[..., step // 2 :: step, step // 2 :: step])
         return F.pixel_shuffle(self.head(x), 2), self._doubt(views) if self.shape.judge else None
 
     def _doubt(self, views: list[Tensor]) -> Tensor:
-        """From each scale's last features. They are detached, so judging costs no quality."""
-        return self.judge(0.2 * torch.cat(views, dim=1)).float().clamp(-9, 3).exp()
+        """From each scale's last features."""
+        return self.judge(0.2 * torch.cat(views, dim=1)).float().clamp(max=5).exp()
 
     def streamline(self, device: torch.device) -> None:
         super().streamline(device)

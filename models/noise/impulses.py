@@ -1,7 +1,8 @@
 """Salt and pepper, and hot and dead pixels.
 
 Its level is the density of salt and that of pepper; how far from the ends of the range they lie,
-which is zero unless JPEG has smeared them; and the start and length of the picture's own range.
+which is zero unless JPEG has smeared them; the start and length of the picture's own range; and
+whether it is nearly clean text, whose dots look like impulses.
 
 Only pixels at the ends of the range, or far outside all their neighbours, can change. The network
 gets a rough fill of them, and learns which are true black or white.
@@ -15,9 +16,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .base import Example, Network, NoiseType, Problem, centred
-from .blocks import AT_LIMIT
+from .blocks import AT_LIMIT, HIGH, LOW, band, is_drawing, power, sample_blocks
 from .dice import Dice
-from .filters import FILL_REACH, as_8_bit, blur, fill
+from .filters import FILL_REACH, as_8_bit, blur, fill, luma
 
 _RAREST = 5e-4  # below this density, only outliers are impulses
 _MARGINS = (4 / 255, 10 / 255, 20 / 255, 35 / 255)
@@ -62,14 +63,15 @@ class Impulses(NoiseType):
             if not 0.004 + 0.01 * found.sum() < (more - found).sum() < 1.5 * found.sum():
                 break
             margin, found = wider, more
-        return torch.tensor([*found, margin, *_content_range(noisy)]).view(1, -1, 1, 1)
+        text = _is_clean_text(noisy, found)
+        return torch.tensor([*found, margin, *_content_range(noisy), text]).view(1, -1, 1, 1)
 
-    def locate(self, noisy: Tensor, level: Tensor) -> Tensor:
+    def locate(self, noisy: Tensor) -> Tensor:
         """The samples that may be impulses."""
-        return _suspects(noisy, level)[0]
+        return _suspects(noisy, self.estimate(noisy))[0]
 
     def restore_tiles(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
-        salt_density, pepper_density, _, low, span = level.flatten().tolist()
+        salt_density, pepper_density, _, low, span, _ = level.flatten().tolist()
         suspect, marked = _suspects(noisy, level)
         if not suspect.any():
             return noisy
@@ -82,7 +84,7 @@ class Impulses(NoiseType):
 
 def _suspects(noisy: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
     """Possible impulses, and the image in its own range with salt at 1 and pepper at 0."""
-    salt_density, pepper_density, margin, low, span = level.flatten().tolist()
+    salt_density, pepper_density, margin, low, span, text = level.flatten().tolist()
     marked = (noisy - low).div_(span).clamp_(0, 1)
     hot, dead = _outliers(marked)
     salt, pepper = _extremes(marked, margin)
@@ -90,7 +92,31 @@ def _suspects(noisy: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
     if span < 1:  # extremes that lie far outside the content are never real
         white, black = _extremes(noisy)
         suspect |= (white & (low + span < 0.9)) | (black & (low > 0.1))
+    if text:  # a dot or a full stop has a stroke nearby, and a speck on bare paper has none
+        suspect &= _is_alone(marked)
+        salt, pepper, hot, dead = (mask & suspect for mask in (salt, pepper, hot, dead))
     return suspect, marked.masked_fill_(salt | hot, 1).masked_fill_(pepper | dead, 0)
+
+
+def has_impulses(image: Tensor) -> bool:
+    found = densities(image)
+    return bool(found.any()) and not _is_clean_text(image, found)
+
+
+def _is_clean_text(image: Tensor, found: Tensor) -> bool:
+    """Whether the dots and thin strokes of a drawing can explain its densities of impulses."""
+    if found.sum() > 0.006:
+        return False
+    blocks = sample_blocks(luma(image), most=1800)[0, 0]
+    spectra = power(blocks)
+    return is_drawing(blocks, band(spectra, LOW), band(spectra, HIGH))
+
+
+def _is_alone(image: Tensor) -> Tensor:
+    """Pixels that have hardly any like them within four pixels."""
+    dark = (image < 0.5).float()
+    share = blur(dark, torch.full((9,), 1 / 9))
+    return (dark - share).abs_() > 1 - 2.5 / 81
 
 
 def densities(image: Tensor, margin: float = 0) -> Tensor:

@@ -39,8 +39,9 @@ class Poisson(NoiseType):
         slope = dice.jitter(1 / peak, 0.15)
         intercept = read.square() - slope * offset
         mean = target.mean((1, 2, 3), keepdim=True)
-        factor = dice.jitter(seen, 0.08) / (slope * mean + intercept)
-        typical = dice.jitter((factor * (slope * mean + intercept)).sqrt(), 0.25)
+        variance = (slope * mean + intercept).clamp(min=1e-9)  # a black crop has none
+        factor = dice.jitter(seen, 0.08) / variance
+        typical = dice.jitter((factor * variance).sqrt(), 0.25)
         return Example(noisy, target, torch.cat([slope * factor, intercept * factor, typical], 1))
 
     def pose(self, noisy: Tensor, level: Tensor) -> Problem:
@@ -60,6 +61,12 @@ class Poisson(NoiseType):
         slope, intercept = _fit_line(intensity, variance)
         typical = (slope * intensity.mean() + intercept).clamp(min=0).sqrt()
         return torch.stack([slope, intercept, typical]).view(1, 3, 1, 1)
+
+
+def is_even(level: Tensor, image: Tensor) -> bool:
+    """Whether the variance changes so little over this image that the noise is Gaussian."""
+    slope, _, typical = level.flatten()
+    return bool(slope * 2 * image.std() < 0.3 * typical.square())
 
 
 def on_black(clean: Tensor, dice: Dice) -> Tensor:

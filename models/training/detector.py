@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,7 +18,7 @@ from ..noise import NOISE_TYPES
 from ..noise.camera import as_photographed
 from ..noise.dice import Dice
 from ..noise.filters import as_8_bit, as_jpeg
-from ..noise.poisson import on_black
+from ..noise.poisson import is_even, on_black
 from ..synthetic import GENERATORS, Pixels
 from .corpus import reduce, to_tensor
 
@@ -42,7 +42,7 @@ def train_detector(
         name: round(float(right[labels == i].float().mean()), 3) for i, name in enumerate(CLASSES)
     }
     about = {"classes": CLASSES, "minutes": minutes, "scores": scores}
-    save_file(detector.state_dict(), path, {"denoised": json.dumps(about)})
+    path.write_bytes(save(detector.state_dict(), {"denoised": json.dumps(about)}))
     return scores
 
 
@@ -57,7 +57,7 @@ def examples(
         *generated * 2,
     ]
     # Leaving a clean image alone matters most, and camera noise is the hardest to tell from it.
-    names = (*CLASSES, NONE, NONE, "camera")
+    names = (*CLASSES, NONE, NONE, "camera", "camera", "awg")
     evidence, labels = [], []
     while (spent := (time.monotonic() - start) / 60) < minutes or len(labels) < 3 * len(names):
         name = names[len(labels) % len(names)]
@@ -110,8 +110,9 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
         noisy = dice.either(0.7, as_8_bit(noisy), noisy)
     else:
         noisy, target, level = NOISE_TYPES[name].simulate(clean, dice)
-        if name == "poisson" and level[0, 0] * 2 * target.std() < 0.3 * level[0, 2].square():
-            return None  # so nearly even over the image that it is Gaussian noise
+        if name == "poisson" and is_even(level, target):
+            return None
+        noisy = dice.either(0.6, as_8_bit(noisy), noisy)  # as most files are
     if name == "camera":  # compression alone must not make faint noise count
         return noisy if _deviation(F.avg_pool2d(noisy - target, 2)) > 0.8 * _VISIBLE else None
     return noisy if _deviation(noisy - target) > _VISIBLE else None
@@ -132,7 +133,8 @@ def _mixture(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
     draw, density = dice.either(0.5, draw, draw[:, :1]), dice.log_uniform(4e-4, 0.3)
     salt = density * dice.either(0.5, 0.5, 1)
     hit = as_8_bit(noisy).masked_fill(draw < density, 0).masked_fill(draw < salt, 1)
-    return hit if ((hit - noisy).abs() > 6 * sigma).sum() > 8 else None
+    plain = (hit - target).abs() > max(0.3, 6 * sigma)
+    return hit if plain.sum() > max(10, 2e-4 * plain.numel()) else None
 
 
 def _lines(like: Tensor, dice: Dice) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from ...config.errors import UsageError
+from ..planes import split_missing
 from ..window import Samples as Pixels
 from ..window import choose_window
 
@@ -78,8 +79,13 @@ def _pages(path: Path, files: int, like: Path | None = None) -> list[Pixels]:
 
 
 def _samples(page: Image.Image) -> Pixels:
-    deep = page.mode.startswith(("I", "F"))
-    return np.nan_to_num(np.asarray(page)[..., None]) if deep else np.asarray(page.convert("RGB"))
+    if page.mode.startswith(("I", "F")):
+        return split_missing(np.asarray(page)[..., None], None)[0]
+    deep = ";16" in str(getattr(page, "tile", ""))
+    pixels = np.asarray(page.convert("RGB"))
+    if deep and pixels.max() < 64:
+        raise OSError("its colour is too dim to be read as 8 bits; scale it to fill 16")
+    return pixels
 
 
 def _scaled(pages: Sequence[Pixels]) -> Sequence[Pixels]:

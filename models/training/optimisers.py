@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ..engines import Engine
 from ..engines.base import Solution
@@ -26,9 +25,10 @@ class Optimiser:
     def __init__(self, network: Engine) -> None:
         self._network, self._steps = network, 0
         head = network.head.get_parameter("weight")
-        hidden = {p for p in network.parameters() if min(p.reshape(len(p), -1).shape) > 2} - {head}
-        self._muon = Muon(p for p in network.parameters() if p in hidden)
-        others = [p for p in network.parameters() if p not in hidden]
+        weights = [p for name, p in network.named_parameters() if not name.startswith("judge")]
+        hidden = {p for p in weights if min(p.reshape(len(p), -1).shape) > 2} - {head}
+        self._muon = Muon(p for p in weights if p in hidden)
+        others = [p for p in weights if p not in hidden]
         self._adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
 
     def loss(self, solution: Solution, target: Tensor) -> Tensor:
@@ -37,8 +37,7 @@ class Optimiser:
         The floor keeps flat crops, which can be restored almost perfectly, from taking over.
         """
         floor = 0.02 * squared_error(solution.base, target) + 1e-5
-        loss = (squared_error(solution.image, target) + floor).log().mean()
-        return loss if solution.doubt is None else loss + 0.1 * _misjudgement(solution, target)
+        return (squared_error(solution.image, target) + floor).log().mean()
 
     def step(self, loss: Tensor, left: float) -> None:
         """`left` is the share of the time that remains."""
@@ -74,13 +73,3 @@ class PaperOptimiser:
         self._descent.zero_grad()
         loss.backward()
         self._descent.step()
-
-
-def _misjudgement(solution: Solution, target: Tensor) -> Tensor:
-    """Poisson deviance of the expected errors, whose optimum adds up to the true total."""
-    image, base, doubt = solution
-    assert doubt is not None
-    errors = [(each.detach() - target).square().mean(1) for each in (base, image.clamp(0, 1))]
-    actual = F.avg_pool2d(torch.stack(errors, 1), target.shape[2] // doubt.shape[2])
-    unit = doubt.detach().mean((2, 3), keepdim=True) + 1e-9
-    return ((doubt - actual * (doubt + 1e-12).log()) / unit).mean()

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from ...config.errors import UsageError
-from ...config.model_files import SHIPPED, SUFFIX, model_name
+from ...config.model_files import SHIPPED, SUFFIX, keep_copy, model_label, model_name
 from ...config.treatment import DEFAULT_ENGINE, ENGINES, INPAINT
 from ..engines import NETWORKS, Engine
 from ..model_file import Card, install_model, load_model
@@ -106,7 +107,7 @@ def pack(paths: Sequence[Path], folder: Path) -> list[Path]:
             groups.append([])
         groups[-1].append(path)
     folder.mkdir(parents=True, exist_ok=True)
-    archives = [folder / f"models-{index + 1}.zip" for index in range(len(groups))]
+    archives = [folder / f"{model_label(group[0])}.zip" for group in groups]
     for archive, group in zip(archives, groups, strict=True):
         with zipfile.ZipFile(archive, "w") as file:
             for path in group:
@@ -146,6 +147,10 @@ def _start(recipe: Recipe, job: Job, data: str, minutes: float) -> Run:
     path = recipe.path(job.folder)
     if path.exists():
         model = load_model(path)
+        if model.card.data != data or not _has_sizes(model.network, job.sizes):
+            raise UsageError(f"{path} is from a run on other images or sizes; use another folder")
+        if model.card.scores:
+            keep_copy(path)
         return Run(model.network, replace(model.card, scores={}), minutes, path)
     torch.manual_seed(0)
     backbone = replace(recipe, noise="awg").path(job.folder)
@@ -153,9 +158,14 @@ def _start(recipe: Recipe, job: Job, data: str, minutes: float) -> Run:
         [backbone] if job.from_scratch or job.sizes else [recipe.path(SHIPPED), backbone]
     )
     parent = load_model(found) if found else None
+    parent = parent if parent and _has_sizes(parent.network, job.sizes) else None
     network = _network(recipe, job.sizes, parent.network if parent else None)
     card = Card(recipe.noise, data, _hardware(job.device), parent and parent.label)
     return Run(network, replace(card, engine=recipe.engine), minutes, path)
+
+
+def _has_sizes(network: Engine, sizes: Mapping[str, Any]) -> bool:
+    return all(np.array_equal(getattr(network.shape, key), size) for key, size in sizes.items())
 
 
 def _network(recipe: Recipe, sizes: Mapping[str, Any], parent: Engine | None) -> Engine:

@@ -9,12 +9,14 @@ import torch
 
 from ..devices import has_bfloat16
 from ..engines import Engine
+from ..engines.pyramid import Pyramid
 from ..model_file import Card, save_model
 from ..noise import NOISE_TYPES
 from ..noise.base import Example, NoiseType
 from ..noise.dice import Dice
 from .corpus import Corpus
 from .folders import CROP
+from .judging import MOST_CROPS, train_judge
 from .optimisers import Optimiser, PaperOptimiser, squared_error
 
 _GPU_CROPS = 8  # times as many as on a CPU
@@ -58,6 +60,8 @@ def train(
         if card.minutes - saved > _CHECKPOINT_MINUTES:
             save_model(run.path, network, card)
             saved = card.minutes
+    if isinstance(network, Pyramid) and network.shape.judge:
+        train_judge(network, noise, corpus, dice, min(MOST_CROPS // batch, 1 + card.steps // 3))
     card = replace(card, scores=validate(network, noise, validation, device))
     save_model(run.path, network, card)
     return card

@@ -80,12 +80,13 @@ def test_a_useless_mask_is_named(run, tmp_path, mask, message):
 
 def test_nan_is_filled_on_the_pages_that_have_it(run, tmp_path):
     clean = np.stack([picture(1, 96, seed) for seed in range(2)]).astype(np.float32)
-    holed = clean.copy()
+    holed = np.concatenate([clean, np.full_like(clean[:1], np.nan)])
     holed[1, scratch() > 0] = np.nan
     tifffile.imwrite(tmp_path / "a.tif", holed, imagej=True)
     result = tifffile.imread(record_of(run, "a.tif --noise inpaint")["output"])
     assert (result[0] == clean[0]).all()
     assert psnr(result[1], clean[1]) > 40
+    assert np.isnan(result[2]).all()
 
 
 def test_psnr_is_estimated_only_without_a_reference(run, tmp_path):
@@ -131,3 +132,23 @@ def test_a_model_for_other_noise_is_a_usage_error(run, tmp_path):
     result = run("denoise a.png -o out --model m.safetensors --noise jpeg")
     assert result.exit_code == 2
     assert "model for awg" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "saved", [lambda clean: clean * np.float32(257), lambda clean: clean / 255, lambda clean: clean]
+)
+def test_a_reference_of_another_type_gives_the_same_psnr(run, tmp_path, saved):
+    clean = picture(1, 64) // 3
+    noisy = np.random.default_rng(0).normal(clean * 257.0, 500).clip(0).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", noisy)
+    tifffile.imwrite(tmp_path / "clean.tif", saved(clean))
+    record = record_of(run, "a.tif --noise awg --reference clean.tif")
+    assert record["psnr_input"] == pytest.approx(20 * np.log10(record["peak"] / 500), abs=0.3)
+
+
+def test_the_first_frame_of_a_bleaching_series_is_denoised_too(run, tmp_path):
+    clean = np.stack([picture(1, 64) * gain for gain in (24.0, *[8.0] * 8)])
+    noisy = np.random.default_rng(0).normal(clean, 100).clip(0).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", noisy, imagej=True)
+    result = tifffile.imread(record_of(run, "a.tif --noise awg")["output"])
+    assert psnr(result[0], clean[0]) > psnr(noisy[0], clean[0]) + 3

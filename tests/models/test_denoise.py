@@ -40,11 +40,9 @@ def test_auto_finds_the_noise(denoiser, noise, channels):
 
 @pytest.mark.parametrize("noise", [*FLOORS, "auto"])
 def test_clean_pictures_and_text_are_barely_touched(noise):
-    # Seed 0 is a bitmap font, whose one-pixel dots only `auto` can tell from pepper.
-    seeds = range(noise == "salt-pepper", 5)
-    texts = [page(np.random.default_rng(seed), 128) for seed in seeds]
+    texts = [page(np.random.default_rng(seed), 128) for seed in range(8)]
     for clean in (picture(1, 256), picture(3, 256), *texts):
-        assert psnr(denoise(clean, noise), clean) > (np.finfo(float).max if noise == "auto" else 38)
+        assert psnr(denoise(clean, noise), clean) > (np.finfo(float).max if noise == "auto" else 42)
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -89,6 +87,13 @@ def test_nan_stays_and_does_not_spread():
     result, known = denoise(noisy, "awg"), np.isfinite(noisy)
     assert (np.isfinite(result) == known).all()
     assert psnr(result[known], clean[known], 1) > 27
+
+
+def test_specks_go_from_the_margin_of_a_page():
+    clean = np.pad(page(np.random.default_rng(7), 128)[..., 1], 40, constant_values=255)
+    specked = clean.copy()
+    specked[10, 10::20] = 0
+    assert psnr(denoise(specked, "salt-pepper"), clean) > 50
 
 
 def test_salt_and_pepper_leaves_other_pixels_exact():

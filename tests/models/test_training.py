@@ -24,6 +24,7 @@ from denoised.models.training.corpus import PairedCorpus, whole_examples
 from denoised.models.training.detector import train_detector
 from denoised.models.training.folders import load_pairs
 from denoised.models.training.muon import Muon
+from denoised.models.training.optimisers import Optimiser
 from denoised.models.training.recipes import RECIPES, Job, install_if_better, pack, train_recipes
 
 DEVICES = [
@@ -68,6 +69,10 @@ def test_a_run_starts_from_the_shipped_weights_and_resumes(job):
     assert first.card.scores["psnr"] == pytest.approx(first.rival_psnr, abs=0.5)
     (second,) = run(replace(job, minutes=first.card.minutes + 1e-4))
     assert second.card.steps > first.card.steps
+    (kept,) = (job.folder / "earlier").iterdir()
+    assert load_model(kept).card == first.card
+    with pytest.raises(UsageError, match="other images or sizes"):
+        run(replace(job, validation=None))
 
 
 def test_muon_fits_a_network():
@@ -88,6 +93,15 @@ def test_simulation_is_seeded(noise):
     first, again, other = (noise.simulate(clean, Dice(seed, 4)).noisy for seed in (1, 1, 2))
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
+
+
+@pytest.mark.parametrize("noise", NOISE_TYPES.values(), ids=NOISE_TYPES)
+@pytest.mark.parametrize("shade", [0.0, 1.0])
+def test_blank_crops_do_not_poison_the_weights(noise, shade):
+    noisy, target, level = noise.simulate(torch.full((48, 1, 16, 16), shade), Dice(0, 48))
+    network = Pyramid(PyramidShape(noise.inputs(1), 1))
+    Optimiser(network).loss(network.solve(noise, noisy, level), target).backward()
+    assert all(weight.grad.isfinite().all() for weight in network.parameters())
 
 
 def test_the_detector_trains_and_loads(tmp_path):
