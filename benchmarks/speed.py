@@ -56,7 +56,8 @@ def compare(name: str, images: Sequence[Pixels], device: str, rounds: int) -> No
             lambda: [denoise(image, "auto", device=device) for image in images],
             files,
         ]
-        race(runners, int(rounds > 1))  # warms up, where a run is short enough for that to show
+        if rounds > 1:  # warm up, where a run is short enough for that to show
+            race(runners, 1)
         theirs, ours, auto, on_files = race(runners, rounds)
     ratios = (f"{theirs / seconds:.2f}x" for seconds in (ours, auto, on_files))
     print_row([name, theirs / megapixels, f"{ours / megapixels:.3f}", *ratios])

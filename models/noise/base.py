@@ -61,7 +61,7 @@ class NoiseType(ABC):
         return True
 
     def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
-        """Denoise one whole image. Override this for steps that need all of it."""
+        """Denoise one whole image, which may be overwritten. Override this for global steps."""
         return network(noisy, level)
 
     def restore_tiles(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:

@@ -39,9 +39,8 @@ class Stripe(NoiseType):
     def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
         from .lines import level_rows  # needs scipy, which training does without
 
-        # One name throughout, so that a large image's earlier versions are freed.
-        noisy = level_rows(noisy.mT).mT
-        noisy = level_rows(noisy)
+        for view in (noisy.mT, noisy):
+            view.copy_(level_rows(view))
         rows, columns = run_levels(noisy).split(1, dim=1)
         if max(rows.item(), columns.item()) < _FAINTEST:
             return noisy
