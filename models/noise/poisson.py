@@ -7,7 +7,7 @@ Its level is (slope, intercept, typical): the variance is `slope * intensity + i
 import torch
 from torch import Tensor
 
-from .base import COARSE_SIGMA, Example, NoiseType, Problem, pose_gaussian
+from .base import COARSE_SIGMA, Example, Network, NoiseType, Problem, pose_gaussian
 from .blocks import AT_LIMIT, HIGH, LOW, band, flattest, is_drawing, power, sample_blocks
 from .dice import Dice
 from .filters import as_8_bit, blur, gaussian_taps
@@ -50,6 +50,14 @@ class Poisson(NoiseType):
         sigma = (slope * intensity + intercept).clamp(min=0.04 * typical.square()).sqrt()
         # With few photons `sigma` is itself noisy, so it must not scale the residual.
         return pose_gaussian(noisy, sigma, typical)._replace(scale=typical)
+
+    def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
+        """Photon counts are measurements: unless clipping has biased their mean, it is kept."""
+        restored, sample = network(noisy, level), noisy[..., ::5, ::5]
+        clipped = ((sample - 0.5).abs() - 0.5).abs() < AT_LIMIT
+        if clipped.float().mean() > 0.01:
+            return restored
+        return restored.add_(noisy.mean((2, 3), keepdim=True) - restored.mean((2, 3), keepdim=True))
 
     def is_coarse(self, level: Tensor) -> bool:
         return level[0, 2].item() >= COARSE_SIGMA

@@ -75,6 +75,12 @@ def test_any_type_and_range_denoises_as_well_as_8_bits(noise, dtype, scale, offs
     assert psnr((result - float(offset)) / scale, clean) > psnr(denoise(noisy, noise), clean) - 0.1
 
 
+def test_photon_counts_keep_their_mean():
+    rng = np.random.default_rng(0)
+    noisy = rng.normal(rng.poisson(picture(3) / 50), 0.5)
+    assert denoise(noisy, "poisson").mean((0, 1)) == pytest.approx(noisy.mean((0, 1)), rel=1e-3)
+
+
 def test_grey_stored_as_rgb_is_denoised_as_grey():
     noisy = spoil(picture())
     assert (denoise(np.dstack([noisy] * 3), "awg") == denoise(noisy, "awg")[..., None]).all()
