@@ -1,5 +1,6 @@
 """A mask file says which samples of an image are missing: the white ones."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class Masks:
             counts = f"the mask has {len(mask.pages)} pages and the image has {len(image.pages)}"
             raise ImageError(counts, "Give one page for all, or one for each.")
         self._mask, self._image = mask, image
+        self._white = lru_cache(1)(self._read_white)  # every channel and page asks again
         self._turns = [orientation(source.metadata().exif) for source in (mask, image)]
 
     def of_page(self, index: int) -> NDArray[np.bool]:
@@ -38,7 +40,7 @@ class Masks:
         missing[..., colours] = white if by_channel else white.any(2, keepdims=True)
         return missing
 
-    def _white(self, index: int) -> NDArray[np.bool]:
+    def _read_white(self, index: int) -> NDArray[np.bool]:
         page, samples = self._mask.pages[index], read_page(self._mask, index)
         colours = np.delete(samples, page.alpha, axis=2)
         top = colours.max()
