@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..noise.base import NoiseType, Problem
 
@@ -46,7 +47,7 @@ class Engine(nn.Module):
 
     name: ClassVar[str]
     Layout: ClassVar[type[Shape]]
-    crops: ClassVar[int] = 16  # in one training step on a CPU
+    pixels: ClassVar[int] = 10 * 96**2  # in one training step on a CPU
     stem: nn.Module
     head: nn.Module
 
@@ -76,12 +77,13 @@ class Engine(nn.Module):
         self.place(device).eval().requires_grad_(False)
 
     @torch.no_grad()
-    def branch(self, **changes: int) -> Self:
-        """A copy for another noise type. Its input planes that this one lacks start small."""
+    def branch(self, **changes: object) -> Self:
+        """A copy for another noise type. What this one lacks of its inputs starts small."""
         child = type(self)(replace(self.shape, **changes))
         weights, mine = child.state_dict(), self.state_dict()
         stem, shared = 0.3 * weights["stem.weight"], min(child.shape.inputs, self.shape.inputs)
-        stem[:, :shared] = mine["stem.weight"][:, :shared]
+        wider = (stem.shape[-1] - mine["stem.weight"].shape[-1]) // 2
+        stem[:, :shared] = F.pad(mine["stem.weight"][:, :shared], (wider,) * (2 * stem.ndim - 4))
         inherited = {name: mine.get(name, weight) for name, weight in weights.items()}
         child.load_state_dict({**inherited, "stem.weight": stem})
         return child

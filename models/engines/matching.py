@@ -11,13 +11,17 @@ from .mlp import Mlp, MlpShape
 
 @dataclass(frozen=True)
 class MatchingShape(MlpShape):
-    """The first layer is factorised: `blends` weighted sums of the patches, then a full layer."""
+    """The first layer is factorised: `blends` weighted sums of the patches, then a full layer.
+
+    With a `surround`, the patch itself is read with that much context, as `mlp` reads it. The
+    blends then hold only how the others differ from it, each as far as its distance earns trust.
+    """
 
     patch: int = 13
-    output: int = 13
     neighbours: int = 14  # the first is the patch itself
     blends: int = 4
     radius: int = 12  # of the search
+    surround: int = 0
 
     @property
     def reach(self) -> int:
@@ -29,7 +33,7 @@ class MatchingShape(MlpShape):
 
 
 class MatchingMlp(Mlp):
-    name, Layout, crops = "bm-mlp", MatchingShape, 32
+    name, Layout = "bm-mlp", MatchingShape
     shape: MatchingShape  # pyright: ignore[reportIncompatibleVariableOverride]
 
     def __init__(self, shape: MatchingShape) -> None:
@@ -40,6 +44,9 @@ class MatchingMlp(Mlp):
         members = (group == torch.arange(shape.blends)[:, None]).float()
         self.blend = nn.Parameter((members / members.sum(1, keepdim=True)).flatten())
         self.context = nn.Linear(shape.neighbours + shape.inputs - shape.outputs, shape.layers[0])
+        if shape.surround:
+            self.own = nn.Conv2d(shape.inputs, shape.layers[0], shape.surround)
+            self.trust = nn.Linear(shape.neighbours, shape.blends * shape.neighbours)
 
     def _stem(self) -> nn.Module:
         shape = self.shape
@@ -51,13 +58,17 @@ class MatchingMlp(Mlp):
         with torch.autocast(image.device.type, enabled=False):
             areas = self._windows(image, shape.patch + 2 * shape.radius, stride)
             found, distances = nearest(areas.flatten(0, 2), shape.patch, shape.neighbours)
-            means = found.mean((3, 4), keepdim=True)
-            found = found.sub_(means[:, :1]).flatten(2)
-        blended = (self.blend.view(shape.blends, -1) @ found).flatten(1)
+        distances, blend = (distances + 0.05).log(), self.blend
+        if shape.surround:
+            origin, blend = found[:, :1].clone(), 2 * blend * self.trust(distances).sigmoid()
+            own = self._read_patches(self.own, features, stride).flatten(0, 2)
+        else:
+            origin = found[:, :1].mean((3, 4), keepdim=True)
+            own = self.brightness(0.1 * origin.flatten(1))
+        blended = blend.unflatten(-1, (shape.blends, -1)) @ found.sub_(origin).flatten(2)
         level = self._windows(levels, shape.patch, stride)[..., shape.patch // 2, shape.patch // 2]
-        context = torch.cat([(distances + 0.05).log(), level.flatten(0, 2)], dim=1)
-        units = self.stem(blended) + self.context(context)
-        units = units + self.brightness(0.1 * means[:, 0].flatten(1))
+        context = torch.cat([distances, level.flatten(0, 2)], dim=1)
+        units = own + self.stem(blended.flatten(1)) + self.context(context)
         return units.unflatten(0, areas.shape[:3])
 
 

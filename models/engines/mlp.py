@@ -54,7 +54,7 @@ PAPER = {"patch": 39, "output": 17, "layers": (3072, 3072, 2559, 2047), "paper":
 
 
 class Mlp(Engine):
-    name, Layout, crops = "mlp", MlpShape, 32
+    name, Layout, pixels = "mlp", MlpShape, 18 * 96**2
     shape: MlpShape
 
     def __init__(self, shape: MlpShape) -> None:
@@ -94,11 +94,14 @@ class Mlp(Engine):
 
     def _first_layer(self, features: Tensor, stride: int) -> Tensor:
         """(batch, rows, columns, units), before the activation."""
+        return self._read_patches(self.stem, features, stride)
+
+    def _read_patches(self, layer: nn.Module, features: Tensor, stride: int) -> Tensor:
         shape = self.shape
-        patches = self._windows(features, shape.patch, stride).clone(
+        weight, bias = (layer.get_parameter(name) for name in ("weight", "bias"))
+        patches = self._windows(features, weight.shape[-1], stride).clone(
             memory_format=torch.contiguous_format
         )
-        weight, bias = (self.stem.get_parameter(name) for name in ("weight", "bias"))
         if shape.paper:
             return F.linear(patches.flatten(3), weight.flatten(1), bias)
         mean = patches[:, :, :, : shape.outputs].mean((4, 5))

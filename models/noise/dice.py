@@ -31,6 +31,6 @@ class Dice:
         """For each image, `this` with the given probability."""
         return torch.where(self.uniform() < chance, this, otherwise)
 
-    def jitter(self, value: Tensor, spread: float) -> Tensor:
+    def jitter(self, value: Tensor, spread: Tensor | float) -> Tensor:
         """`value` as an estimator with this relative error would report it."""
         return value * (spread * self.normal()).exp()

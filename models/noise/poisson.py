@@ -22,25 +22,27 @@ class Poisson(NoiseType):
 
     def simulate(self, clean: Tensor, dice: Dice) -> Example:
         clean = dice.either(0.15, on_black(clean, dice), clean)
-        rare = dice.either(0.55, dice.log_uniform(0.7, 5), dice.log_uniform(5, 3000))
-        peak = dice.either(0.65, dice.log_uniform(8, 300), rare)
+        rare = dice.either(0.7, dice.log_uniform(0.7, 8), dice.log_uniform(100, 3000))
+        peak = dice.either(0.6, dice.log_uniform(8, 200), rare)
         read = dice.either(0.3, 0.1, dice.log_uniform(0.02, 0.5) / peak.sqrt())
         read = dice.either(0.85, read, 0)
         offset = dice.either(0.25, dice.uniform(0, 0.15), 0)
         noise = dice.poisson(clean * peak) / peak - clean + read * dice.normal(clean.shape)
         # A scanning detector's bandwidth smears the noise along its lines.
-        taps = gaussian_taps(dice.either(0.3, dice.uniform(0.3, 0.6), 0.1), 2)
+        taps = gaussian_taps(dice.either(0.2, dice.uniform(0.3, 0.6), 0.1), 2)
         noise = dice.either(0.7, blur(noise, taps, (3,)), blur(noise, taps))
         target = offset + (1 - offset) * clean
         noisy = target + (1 - offset) * noise
-        noisy = dice.either(0.5, as_8_bit(noisy), noisy)
+        noisy = dice.either(0.4, as_8_bit(noisy), noisy)
         # Scale the level to what `estimate` sees once noise has been smeared and clipped.
         seen = band(power(sample_blocks(noisy - target)), HIGH).mean((1, 2)).view_as(peak)
-        slope = dice.jitter(1 / peak, 0.15)
+        # The estimate is mostly close. A network that doubts it loses the texture under the noise.
+        doubt = dice.either(0.8, 0.015, 0.08)
+        slope = dice.jitter(1 / peak, 2 * doubt)
         intercept = read.square() - slope * offset
         mean = target.mean((1, 2, 3), keepdim=True)
         variance = (slope * mean + intercept).clamp(min=1e-9)  # a black crop has none
-        factor = dice.jitter(seen, 0.08) / variance
+        factor = dice.jitter(seen, doubt) / variance
         typical = dice.jitter((factor * variance).sqrt(), 0.25)
         return Example(noisy, target, torch.cat([slope * factor, intercept * factor, typical], 1))
 

@@ -24,7 +24,7 @@ def to_tensor(pixels: Pixels | Tensor, channels: int) -> Tensor:
 def reduce(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     """A smaller copy, with less of the grain and compression that "clean" photographs carry."""
     height, width = pixels.shape[:2]
-    factor = max(rng.uniform(0.55, 0.95), CROP / min(height, width))
+    factor = max(rng.uniform(0.55, 0.95), min(1, CROP / min(height, width)))
     size = round(height * factor), round(width * factor)
     image = torch.tensor(pixels).permute(2, 0, 1)[None]
     image = image if pixels.dtype == np.uint8 else image.float()
@@ -41,17 +41,18 @@ class Corpus:
         sizes = torch.tensor([image.shape[:2] for image in images], device=device)
         self._heights, self._widths = sizes.T
         self._starts = sizes.prod(1).cumsum(0) - sizes.prod(1)
+        self.side = min(CROP, int(sizes.min()) // 8 * 8)
 
     def examples(self, noise: NoiseType, channels: int, dice: Dice) -> Example:
         raise NotImplementedError
 
     def _crops(self, dice: Dice) -> tuple[Tensor, Tensor]:
-        """(batch, CROP, CROP, planes), and the image that each is from."""
+        """(batch, side, side, planes), and the image that each is from."""
         image = _below(len(self._starts), dice)
-        steps = torch.arange(CROP, device=image.device)
+        steps = torch.arange(self.side, device=image.device)
         down, across = (dice.either(0.5, steps, steps.flip(0)) for _ in range(2))
-        row = _below(self._heights[image] - CROP + 1, dice) + down.mT
-        column = _below(self._widths[image] - CROP + 1, dice) + across
+        row = _below(self._heights[image] - self.side + 1, dice) + down.mT
+        column = _below(self._widths[image] - self.side + 1, dice) + across
         index = self._starts[image] + row * self._widths[image] + column
         index = dice.either(0.5, index, index.mT)[:, 0]
         return self._pixels.index_select(0, index.flatten()).unflatten(0, index.shape), image

@@ -12,7 +12,7 @@ from ..planes import split_missing
 from ..window import Samples as Pixels
 from ..window import choose_window
 
-CROP = 72
+SMALLEST, CROP = 72, 96  # sides: of any image, and of a training crop where all images allow it
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
 _MOST_PIXELS = 200e6  # more than a day's training can use
 
@@ -65,15 +65,15 @@ def _images_in(folder: Path) -> list[Path]:
 def _pages(path: Path, files: int, like: Path | None = None) -> list[Pixels]:
     try:
         with Image.open(path) as image, Image.open(like or path) as other:
-            if min(image.size) < CROP:
-                raise UsageError(f"{path} is too small: each side needs {CROP} pixels")
+            if min(image.size) < SMALLEST:
+                raise UsageError(f"{path} is too small: each side needs {SMALLEST} pixels")
             if image.size != other.size:
                 raise UsageError(f"{path} and {like} differ in size")
             stack = image.format == "TIFF"
             count = files * (getattr(image, "n_frames", 1) if stack else 1)
             side = max(2 * CROP, int(math.sqrt(_MOST_PIXELS / count)))
             pages = ImageSequence.Iterator(image) if stack else [image]
-            return [middle(_samples(page), side) for page in pages if min(page.size) >= CROP]
+            return [middle(_samples(page), side) for page in pages if min(page.size) >= SMALLEST]
     except (OSError, Image.DecompressionBombError) as error:
         raise UsageError(f"cannot read {path}: {error}") from error
 

@@ -9,6 +9,7 @@ from .muon import Muon
 
 _MUON_RATE, _ADAM_RATE, _DECAY = 0.006, 0.0015, 0.0002
 _WARM_UP_STEPS = 100
+_TUNING_PACE = 0.7  # of those rates, for a network that has been trained before
 _PAPER_RATE = 0.1
 
 
@@ -22,8 +23,9 @@ class Optimiser:
 
     description = "log squared error; Muon and Adam"
 
-    def __init__(self, network: Engine) -> None:
+    def __init__(self, network: Engine, tuning: bool) -> None:
         self._network, self._steps = network, 0
+        self._pace = _TUNING_PACE if tuning else 1
         head = network.head.get_parameter("weight")
         weights = [p for name, p in network.named_parameters() if not name.startswith("judge")]
         hidden = {p for p in weights if min(p.reshape(len(p), -1).shape) > 2} - {head}
@@ -42,7 +44,7 @@ class Optimiser:
     def step(self, loss: Tensor, left: float) -> None:
         """`left` is the share of the time that remains."""
         self._steps += 1
-        pace = min(1, left / 0.7) * min(1, self._steps / _WARM_UP_STEPS)
+        pace = self._pace * min(1, left / 0.7) * min(1, self._steps / _WARM_UP_STEPS)
         self._network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1, foreach=True)

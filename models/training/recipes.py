@@ -43,6 +43,14 @@ class Recipe:
 
 # Gaussian noise trains the backbones. The others branch from them, and need far less time.
 _SHARES = {"awg": 4, "jpeg": 1.5, "camera": 1.5, "poisson": 1, "salt-pepper": 1, INPAINT: 0.5}
+# Where a recipe departs from its engine's sizes: these noises need to be seen from farther off.
+_SIZES = {
+    (DEFAULT_ENGINE, "jpeg"): {"down": (2, 2, 4)},
+    (DEFAULT_ENGINE, "poisson"): {"down": (2, 2, 4)},
+    ("mlp", "poisson"): {"patch": 25},
+    ("mlp", "stripe"): {"patch": 25},
+    ("bm-mlp", "awg"): {"surround": 17},
+}
 RECIPES = {
     recipe.name: recipe
     for engine in NETWORKS
@@ -174,9 +182,11 @@ def _network(recipe: Recipe, sizes: Mapping[str, Any], parent: Engine | None) ->
     form = {"inputs": recipe.channels if paper else noise.inputs(recipe.channels)}
     if recipe.engine == DEFAULT_ENGINE:
         form["judge"] = _JUDGE_WIDTH * noise.judged
-    if parent:
-        return parent.branch(**form)
-    return kind(kind.Layout(outputs=recipe.channels, **form, **sizes))
+    sizes = sizes or _SIZES.get((recipe.engine, recipe.noise), {})
+    if parent is None:
+        return kind(kind.Layout(outputs=recipe.channels, **form, **sizes))
+    usual = _has_sizes(parent, {key: getattr(kind.Layout, key) for key in sizes})
+    return parent.branch(**form, **(sizes if usual else {}))
 
 
 def _hardware(device: torch.device) -> str:

@@ -15,12 +15,12 @@ from ..noise import NOISE_TYPES
 from ..noise.base import Example, NoiseType
 from ..noise.dice import Dice
 from .corpus import Corpus
-from .folders import CROP
 from .judging import MOST_CROPS, train_judge
 from .optimisers import Optimiser, PaperOptimiser, squared_error
 
 _GPU_CROPS = 8  # times as many as on a CPU
 _CHECKPOINT_MINUTES = 2
+_INVISIBLE = 1e-5  # 50 dB: differences beyond it would let nearly clean images sway the mean
 _LONGEST_STEP_SECONDS = 30  # a longer step means that the process was suspended
 
 
@@ -44,9 +44,11 @@ def train(
     """Spend the rest of the budget. Saves to `run.path` on the way and, with scores, at the end."""
     torch.set_flush_denormal(True)
     network, noise = run.network.place(device).train(), NOISE_TYPES[run.card.noise]
-    batch = network.crops * (_GPU_CROPS if device.type == "cuda" else 1)
-    optimiser = (PaperOptimiser if network.shape.paper else Optimiser)(network)
-    card = replace(run.card, recipe=f"{batch} crops of {CROP}x{CROP}; {optimiser.description}")
+    batch = network.pixels * (_GPU_CROPS if device.type == "cuda" else 1) // corpus.side**2
+    tuning = run.card.parent is not None
+    optimiser = PaperOptimiser(network) if network.shape.paper else Optimiser(network, tuning)
+    crops = f"{batch} crops of {corpus.side}x{corpus.side}"
+    card = replace(run.card, recipe=f"{crops}; {optimiser.description}")
     dice, saved, clock = Dice(card.steps, batch, device), card.minutes, time.monotonic()
     while card.minutes < run.minutes:
         noisy, target, level = corpus.examples(noise, network.shape.outputs, dice)
@@ -79,7 +81,7 @@ def validate(
         image, _, doubt = network.solve(noise, noisy, level)
         errors = [squared_error(each, target)[0] for each in (noisy, image.clamp(0, 1))]
         rows.append(torch.stack(errors if doubt is None else [*errors, doubt[0, 1].mean()]))
-    before, after, *estimated = -10 * torch.stack(rows).clamp(min=1e-6).log10().T
+    before, after, *estimated = -10 * torch.stack(rows).clamp(min=_INVISIBLE).log10().T
     scores = {"psnr_input": before, "psnr": after}
     if estimated:
         scores["estimate_error"] = (estimated[0] - after).abs()

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from denoised.config.treatment import Treatment
 from denoised.models import denoise
 from denoised.models.denoiser import Denoiser
 from denoised.models.detection import CLASSES, FILE_NAME, Detector
+from denoised.models.engines.mlp import Mlp, MlpShape
 from denoised.models.engines.pyramid import Pyramid, PyramidShape
 from denoised.models.model_file import load_model
 from denoised.models.noise import NOISE_TYPES
@@ -100,7 +102,7 @@ def test_simulation_is_seeded(noise):
 def test_blank_crops_do_not_poison_the_weights(noise, shade):
     noisy, target, level = noise.simulate(torch.full((48, 1, 16, 16), shade), Dice(0, 48))
     network = Pyramid(PyramidShape(noise.inputs(1), 1))
-    Optimiser(network).loss(network.solve(noise, noisy, level), target).backward()
+    Optimiser(network, tuning=False).loss(network.solve(noise, noisy, level), target).backward()
     assert all(weight.grad.isfinite().all() for weight in network.parameters())
 
 
@@ -168,6 +170,31 @@ def test_training_needs_five_libraries_and_no_installation(job, tmp_path):
     options = "train clean -o runs --model pyramid-stripe-grey --minutes 0.0001"
     subprocess.run([sys.executable, "-c", code, *options.split()], cwd=tmp_path, check=True)
     assert load_model(tmp_path / "runs" / "pyramid-stripe-grey.safetensors").card.steps > 0
+
+
+@pytest.mark.parametrize(
+    ("engine", "released"),
+    [
+        ("pyramid", [0.9372, -0.8701, 0.7256]),
+        ("mlp", [0.2993, 0.0524, -0.166]),
+        ("bm-mlp", [-0.1706, 0.332, -0.0933]),
+    ],
+)
+def test_a_model_file_of_the_first_release_computes_what_it_did_then(engine, released):
+    network = load_model(Path(__file__).parent / "format1" / f"{engine}.safetensors").network
+    planes = torch.arange(2 * 32 * 32.0).square().remainder(97).view(1, 2, 32, 32) / 50
+    residual, _ = network.eval()(planes)
+    assert residual[0, 0, 13, 10:13].tolist() == pytest.approx(released, abs=2e-4)
+
+
+def test_a_branch_with_a_wider_patch_starts_where_its_parent_is():
+    parent, image = Mlp(MlpShape(1, 1, True, 5, 3, (8,))).eval(), torch.rand(1, 1, 12, 12)
+    assert torch.allclose(parent.branch(patch=9).eval()(image)[0], parent(image)[0], atol=1e-5)
+
+
+def test_crops_shrink_to_the_smallest_image(job):
+    put(job.images[0] / "small.png", encoded(picture(1, 96)[:75]))
+    assert "crops of 72x72" in run(job)[0].card.recipe
 
 
 def test_an_image_too_small_to_train_on_is_named(job):
