@@ -2,13 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from ..config.errors import UsageError
@@ -18,53 +15,25 @@ from .devices import choose_device
 from .engines import dictionary
 from .library import Library
 from .noise import NOISE_TYPES
+from .plan import Facts, Plan, Step, in_own_units, in_user_units
 from .planes import (
     FEW_MISSING,
     SMALLEST,
     Mask,
     as_image,
     as_plane,
+    is_blank,
     simplest,
     specimens,
     split_missing,
 )
-from .window import Samples, Window, choose_window
+from .window import Samples, choose_window
 
-_BAND_SAMPLES = 100_000
 _PROBE = 384  # the side of the piece in which to look for a second type of noise
 _TRUSTED_ESTIMATE = 1.5  # the most dB by which a model was off, on average, when it was validated
-_FAINTEST_JUDGED = 2 / 255  # models have not learnt to estimate the error of fainter noise
-
-
-class Step(NamedTuple):
-    noise: str
-    level: Tensor
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What will be done to every plane of one picture or stack. A mixture takes two steps."""
-
-    treatment: Treatment
-    steps: tuple[Step, ...]
-    window: Window
-    no_data: float | None
-    evidence: dict[str, float]  # from `auto`: the probability of each likely type
-
-    @property
-    def noise(self) -> str:
-        return self.steps[0].noise if self.steps else NONE
-
-
-@dataclass
-class Facts:
-    """What the engines report of one plane."""
-
-    models: list[str] = field(default_factory=list)
-    sigma: float | None = None  # on a 0-255 scale: the level, or else the RMS of what was removed
-    atoms: int | None = None  # the size of the dictionary that BPFA inferred
-    # Estimated mean squared errors before and after, in units of the window's peak.
-    errors: tuple[float, float] | None = None
+_HARMLESS = 1.9 / 255  # a root mean square change that leaves 42 dB, rounding included
+_LOOKS_CLEAN = 0.5  # the probability of no noise from which a named route keeps to that
+_STRONGEST_TEXTURE = 20 / 255  # a level above this is never a clean picture's own
 
 
 class Denoiser:
@@ -92,12 +61,14 @@ class Denoiser:
         ]
         window = choose_window([samples for samples, _ in prepared], full_scale)
         if treatment.sigma is not None:
-            level = torch.full((1, 1, 1, 1), min(1.0, treatment.sigma / _to_255(window)))
+            level = torch.full((1, 1, 1, 1), min(1.0, treatment.sigma / window.to_255))
             return Plan(treatment, (Step("awg", level),), window, no_data, {})
         images = [part for each in prepared for part in specimens(*each, window)]
         if treatment.noise != AUTO:
-            return Plan(treatment, (_step(treatment.noise, images),), window, no_data, {})
-        images = [image for image in images if (image != image[..., :1, :1]).any()]
+            step = _step(treatment.noise, images)
+            gentle = not treatment.model and self._looks_clean(images, step)
+            return Plan(treatment, (step,), window, no_data, {}, gentle)
+        images = [image for image in images if not is_blank(image)]
         if not images or min(planes[0].shape[:2]) < SMALLEST or planes[0].dtype == bool:
             return Plan(treatment, (), window, no_data, {})
         steps, evidence = self._detect(images, treatment)
@@ -121,14 +92,17 @@ class Denoiser:
             raise UsageError("everything is missing, so there is nothing to inpaint from")
         image = as_image(samples, plan.window, missing, fill=not inpainting)
         for step in plan.steps:
+            before = image if plan.gentle else None
             image = self._restore(image, step, plan.treatment, facts)
+            if before is not None and (change := _change(before, image)) > _HARMLESS:
+                image, facts.errors = image.lerp_(before, 1 - _HARMLESS / change), None
         holes = missing if inpainting else None
-        result, removed = _in_own_units(plan, as_plane(image, samples), samples, holes, plane)
+        result, removed = in_own_units(plan, as_plane(image, samples), samples, holes, plane)
         if missing is not None:
             wanted = inpainting and np.isnan(plane) | (False if mask is None else mask)
             np.copyto(result, plane, where=missing & np.logical_not(wanted))
             facts.errors = facts.errors if missing.mean() < FEW_MISSING else None
-        return result, _in_user_units(facts, plan, removed, plane.dtype.kind != "f")
+        return result, in_user_units(facts, plan, removed, plane.dtype.kind != "f")
 
     def _detect(
         self, images: list[Tensor], treatment: Treatment
@@ -146,6 +120,12 @@ class Denoiser:
             return (first,), evidence
         noise = max(RANDOM, key=lambda name: left.get(name, 0))
         return (first, _step(_nearest_treated(noise, treatment.engine), pieces)), evidence
+
+    def _looks_clean(self, images: list[Tensor], step: Step) -> bool:
+        """Fine texture passes for faint random noise with an estimator, but not the detector."""
+        if step.noise not in RANDOM or (step.level[:, -1:] > _STRONGEST_TEXTURE).any():
+            return False
+        return self._detector.detect(images)[1].get(NONE, 0) > _LOOKS_CLEAN
 
     def _restore(self, image: Tensor, step: Step, treatment: Treatment, facts: Facts) -> Tensor:
         if treatment.engine == BPFA:
@@ -192,6 +172,12 @@ def _middle(image: Tensor) -> Tensor:
     return image[..., top : top + _PROBE, left : left + _PROBE]
 
 
+def _change(before: Tensor, after: Tensor) -> float:
+    """The root mean square, over some of the rows of a large image."""
+    rows = np.s_[..., :: 1 + before.numel() // 4_000_000, :]
+    return float((after[rows] - before[rows]).square_().mean().sqrt())
+
+
 def _step(noise: str, images: Sequence[Tensor]) -> Step:
     levels = torch.cat([NOISE_TYPES[noise].estimate(image) for image in images])
     return Step(noise, levels.median(0, keepdim=True).values)
@@ -203,46 +189,3 @@ def _nearest_treated(noise: str, engine: str) -> str:
     if noise in RANDOM:
         return "awg"
     raise UsageError(f"auto found {noise}, and {refusal(engine, noise)}")
-
-
-def _in_own_units(
-    plan: Plan, restored: NDArray[np.float32], samples: Samples, holes: Mask | None, like: Samples
-) -> tuple[Samples, float]:
-    """The result, and the RMS of what was removed. What was left alone stays exact."""
-    result, strength = np.empty(like.shape, like.dtype), plan.treatment.strength
-    squares, step = 0.0, 1 + _BAND_SAMPLES // samples[0].size
-    for rows in (slice(top, top + step) for top in range(0, len(samples), step)):
-        unit, before = restored[rows], samples[rows]
-        removed = plan.window.normalise(before) - unit
-        if holes is not None:
-            removed[holes[rows]] = 0
-        if strength < 1:
-            unit += (1 - strength) * removed
-        after = plan.window.denormalise(unit, before)
-        keep = (removed == 0) | (strength == 0)
-        if holes is not None:
-            keep &= ~holes[rows]
-        if plan.no_data is not None:
-            keep |= after == plan.no_data
-        np.copyto(after, before, where=keep)
-        result[rows] = after
-        squares += float(np.square(removed, out=removed).sum())
-    return result, math.sqrt(squares / samples.size)
-
-
-def _in_user_units(facts: Facts, plan: Plan, removed: float, rounded: bool) -> Facts:
-    """An estimate is kept only where the model worked as it did when it learnt to make one."""
-    treatment, window = plan.treatment, plan.window
-    sigma = removed if facts.sigma is None and plan.noise != INPAINT else facts.sigma
-    facts.sigma = sigma and sigma * _to_255(window)
-    as_trained = len(plan.steps) == 1 and treatment.strength == 1 and treatment.sigma is None
-    if facts.errors and as_trained and facts.errors[0] > _FAINTEST_JUDGED**2:
-        before, after = (error * window.span**2 for error in facts.errors)
-        facts.errors = before / window.peak**2, (after + rounded / 12) / window.peak**2
-    else:
-        facts.errors = None
-    return facts
-
-
-def _to_255(window: Window) -> float:
-    return 255 * window.span / window.peak

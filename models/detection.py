@@ -18,7 +18,7 @@ RANDOM = ("awg", "poisson", "camera")
 MIXED = {name: f"{name} and noise" for name in ("stripe", "salt-pepper")}
 CLASSES = (NONE, *(n for n, noise in NOISE_TYPES.items() if noise.detectable), *MIXED.values())
 FILE_NAME = "detector.safetensors"
-_WIDTH = 96
+_WIDTH = 128
 
 
 class Detector(nn.Module):

@@ -2,10 +2,22 @@
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .noise.blocks import AT_LIMIT, HIGH, LOW, SIDE, band, is_drawing, power, sample_blocks
+from .noise.blocks import (
+    AT_LIMIT,
+    HIGH,
+    LOW,
+    SIDE,
+    band,
+    grid_strength,
+    is_drawing,
+    power,
+    sample_blocks,
+    sample_lines,
+)
 from .noise.filters import luma, median
 from .noise.impulses import densities
 
@@ -18,12 +30,13 @@ _BANDS = torch.stack(
 ).flatten(1)
 _BANDS = (_BANDS / _BANDS.sum(1, keepdim=True)).T
 _FLOOR = (0.1 / 255) ** 2
+_QUARTILES = torch.tensor([0.5, 0.25, 0.75])
 _LINES = 192  # how many rows and columns are sampled for grids and stripes
 
 
 def measure(image: Tensor) -> Tensor:
     """A vector of evidence for one image of (1, 1 or 3, height, width), at least 16x16."""
-    image = image.clamp(-3, 4)
+    image = image.contiguous().clamp(-3, 4)
     blocks = sample_blocks(image, most=1800)[0]
     bright = luma(blocks.flatten(2)[None])[0, 0].view(-1, SIDE, SIDE)
     spectra = power(bright)
@@ -31,11 +44,11 @@ def measure(image: Tensor) -> Tensor:
     low = band(spectra, LOW)
     constant = low == 0
     order = low.masked_fill(constant, torch.inf).argsort()[: max(8, int((~constant).sum()))]
-    colour = power(blocks[0] - blocks[-1]) + power(blocks[len(blocks) // 2] - blocks.mean(0))
-    height, width = image.shape[2:]
-    rows = luma(image[:, :, :: 1 + height // _LINES])[0, 0]
-    columns = luma(image[..., :: 1 + width // _LINES])[0, 0].T
-    lines = torch.stack([_along(rows), _along(columns)])
+    colour = torch.zeros_like(spectra)
+    if len(blocks) > 1:
+        colour = power(blocks[0] - blocks[2]) + power(blocks[1] - blocks.mean(0))
+    sampled = sample_lines(image, _LINES)
+    lines = torch.stack([_along(each) for each in sampled])
     return torch.cat(
         [
             torch.tensor([len(blocks) > 1, constant.float().mean(), bright.mean(), bright.std()]),
@@ -46,6 +59,7 @@ def measure(image: Tensor) -> Tensor:
             _outliers(blocks, image),
             lines.amax(0),
             lines.amin(0),
+            max(map(_oddest_line, sampled), key=lambda signs: float(signs[0] - signs[1])),
         ]
     )
 
@@ -75,26 +89,32 @@ def _signal_dependence(blocks: Tensor, spectra: Tensor) -> Tensor:
 def _outliers(blocks: Tensor, image: Tensor) -> Tensor:
     """How common clipped samples, lone extremes and samples far from their block's median are."""
     flat = blocks.flatten(2)
-    away = (flat - median(flat, 2)).abs()
-    extreme = ((flat - 0.5).abs() - 0.5).abs() < AT_LIMIT
-    far = away > 0.25
-    masks = [extreme, (flat - 0.5).abs() > 0.51, far & extreme, far & ~extreme, away == 0]
-    shares = torch.stack([mask.count_nonzero() / mask.numel() for mask in masks])
+    away, beyond = (flat - median(flat, 2)).abs_().numpy(), (flat - 0.5).abs_().sub_(0.5).numpy()
+    extreme, far = abs(beyond) < AT_LIMIT, away > 0.25
+    masks = [extreme, beyond > 0.01, far & extreme, far & ~extreme, away == 0]
+    shares = image.new_tensor([np.count_nonzero(mask) / mask.size for mask in masks])
     lone = densities(image).sort().values
     return (torch.cat([shares, lone]) + 1e-4).log()
 
 
 def _along(lines: Tensor) -> Tensor:
     """Signs of an 8-pixel grid, and of steps that every line shares, along (lines, length)."""
-    steps = lines.diff(dim=1)
-    # At a block's edge, a step is larger than those on both sides of it.
-    size = steps.abs()
-    jumps = (size[:, 1:-1] - torch.maximum(size[:, :-2], size[:, 2:])).clamp(0, 0.03).mean(0)
-    whole = len(jumps) // SIDE * SIDE
-    phases = (jumps[:whole].view(-1, SIDE).mean(0) + 1e-5).log().sort().values
-    bend = steps.diff(dim=1)
+    phases = (grid_strength(lines) + 1e-5).log().sort().values
+    bend = lines.diff(n=2, dim=1)
     shared = median(bend, 0).abs()
     agreement = bend.sign().mean(0).abs()
     stripes = torch.stack([shared.median(), shared.mean(), bend.abs().mean()])
     grid = phases[[-1, -2, 0]] - phases[3]
     return torch.cat([grid, phases[-1:], (stripes + 2e-4).log(), agreement.mean()[None]])
+
+
+def _oddest_line(lines: Tensor) -> Tensor:
+    """Of the line across (lines, length) that follows its neighbours least: how far it strays,
+    how far they are from each other, and whether they are even ground, as beside a rule.
+    """
+    before, middle, after = lines[:, 2:-4], lines[:, 3:-3], lines[:, 4:-2]  # frames aside
+    astray, apart = (middle - torch.lerp(before, after, 0.5)).abs_(), (after - before).abs_()
+    place = int((astray.mean(0) - apart.mean(0)).argmax())
+    sizes = torch.stack([astray[:, place], apart[:, place]]).quantile(_QUARTILES, dim=1)
+    even = lines[:, [place + 2, place + 4]].diff(dim=0).eq_(0).mean(0).amax(0, keepdim=True)
+    return torch.cat([(sizes.flatten() + 2e-3).log(), even])

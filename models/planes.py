@@ -23,6 +23,10 @@ def simplest(plane: Samples) -> Samples:
     return plane[..., :1]
 
 
+def is_blank(image: Tensor) -> bool:
+    return all((view == image[..., :1, :1]).all() for view in (image[..., ::16, ::16], image))
+
+
 def split_missing(
     plane: Samples, no_data: float | None, mask: Mask | None = None
 ) -> tuple[Samples, Mask | None]:

@@ -18,6 +18,11 @@ class Window:
     span: float
     peak: float
 
+    @property
+    def to_255(self) -> float:
+        """Turns a level in the networks' units into one where the peak is 255."""
+        return 255 * self.span / self.peak
+
     def normalise(self, samples: Samples) -> NDArray[np.float32]:
         unit = np.subtract(samples, self.low, dtype=_exact_float(samples.dtype))
         unit /= self.span

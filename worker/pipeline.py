@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
@@ -24,12 +23,13 @@ from ..imaging.masks import Masks
 from ..imaging.reading import open_image, read_page
 from ..imaging.source import Page, Samples, Source, Stamp, white_of
 from ..imaging.writing import choose_format, result_name, write_result
-from ..models.denoiser import Denoiser, Facts, Plan, channel_groups
+from ..models.denoiser import Denoiser, channel_groups
+from ..models.plan import Facts, Plan
 from ..models.planes import Mask
 from .disk import flush, sha256
+from .sampling import typical_planes
 from .scoring import Scorer
 
-_PAGES_JUDGED = 3
 _SOFTWARE = f"denoised {version('denoised')}"
 
 
@@ -69,7 +69,8 @@ class Pipeline:
         for index, page in enumerate(self._source.pages):
             alike[page].append(index)
         for page, indices in alike.items():
-            self._plans[page] = list(self._plan_channels(page, self._typical_planes(indices)))
+            planes = typical_planes(page, indices, self._read)
+            self._plans[page] = list(self._plan_channels(page, planes))
         return self._noise()
 
     def result_name(self) -> str:
@@ -111,24 +112,6 @@ class Pipeline:
         except ImageError as error:
             raise type(error)(f"its mask cannot be used: {error}", error.remedy) from error
         return Masks(mask, self._source)
-
-    def _typical_planes(self, indices: list[int]) -> dict[int, Samples]:
-        """One from each third of a stack, but no blank one, which says nothing of its noise.
-
-        Deep samples have no set range, so their brightest page is among them.
-        """
-        found = {}
-        if len(indices) > _PAGES_JUDGED and self._source.pages[indices[0]].dtype.itemsize > 1:
-            brightest = max(indices, key=self._brightness)
-            found[brightest] = self._read(brightest)
-        for part in filter(len, np.array_split(indices, _PAGES_JUDGED)):
-            planes = ((i, self._read(i)) for i in np.roll(part, -(len(part) // 2)).tolist())
-            found.update(islice(((i, p) for i, p in planes if (p != p.flat[0]).any()), 1))
-        return found or {indices[0]: self._read(indices[0])}
-
-    def _brightness(self, index: int) -> float:
-        sample = self._read(index)[::4, ::4]
-        return float(np.percentile(np.nan_to_num(sample, posinf=0, neginf=0), 99))
 
     def _plan_channels(
         self, page: Page, planes: dict[int, Samples]
@@ -214,6 +197,7 @@ class Pipeline:
             "strength": self._treatment.strength,
             "evidence": [plan.evidence for plan in plans if plan.evidence],
             "then": next((plan.steps[1].noise for plan in plans if len(plan.steps) > 1), None),
+            "gentle": any(plan.gentle for plan in plans),
             "atoms": max((each.atoms for each in facts if each.atoms is not None), default=None),
             "warning": scorer.problem,
         }

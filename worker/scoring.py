@@ -12,7 +12,7 @@ import numpy as np
 from ..config.errors import ImageError
 from ..imaging.reading import open_image, read_page
 from ..imaging.source import Page, Samples, Source
-from ..models.denoiser import Plan
+from ..models.plan import Plan
 from ..models.quality import Error
 from ..models.window import choose_window
 

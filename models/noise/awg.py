@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from .base import COARSE_SIGMA, Example, NoiseType, Problem, pose_gaussian
-from .blocks import AT_LIMIT, HIGH, LOW, band, flattest, is_drawing, power, sample_blocks
+from .blocks import AT_LIMIT, HIGH, LOW, ORDER, band, flattest, is_drawing, power, sample_blocks
 from .dice import Dice
 from .filters import LUMA, as_8_bit, as_jpeg
 
 # Unit vectors across R, G and B: independent noise has the same level along each.
 _LUMA_AXIS = torch.tensor(LUMA) / math.hypot(*LUMA)
 _CHROMA_AXIS = torch.tensor([1.0, -2.0, 1.0]) / math.sqrt(6)
+_MIDDLE, _CORNER = (ORDER >= 7) & (ORDER < 11), ORDER >= 11
 
 
 class Awg(NoiseType):
@@ -54,9 +55,15 @@ def _sigma(blocks: Tensor, kept: Tensor) -> float:
     usable = (kept > 0.2) & (high > 0)
     if not usable.any() or is_drawing(blocks, low, high):
         return 0
-    low, high = low[usable], high[usable]
-    few = flattest(low, 0.1)
-    variance = float(high[few].mean())
+    corner, middle = (band(spectra, each)[usable] / kept[usable] for each in (_CORNER, _MIDDLE))
+    broad = _in_flat_blocks(high[usable], low[usable])
+    finest = _in_flat_blocks(corner, (low[usable] + middle) / 2)
+    # Texture reaches the finest frequencies least, but compression takes noise from them first.
+    return finest if finest > 0.88 * broad else broad
+
+
+def _in_flat_blocks(high: Tensor, low: Tensor) -> float:
+    variance = float(high[flattest(low, 0.1)].mean())
     # Strong noise hides more texture, so more blocks can be used.
     many = flattest(low, max(0.1, 0.7 * float((low < 1.5 * variance).float().mean())))
     return math.sqrt(float(high[many].mean()))
@@ -66,9 +73,8 @@ def _variance_kept(blocks: Tensor) -> Tensor:
     """The share of Gaussian noise's variance that survives each block's clipping at 0 and 1."""
     first = second = blocks.new_zeros(blocks.shape[:-2])
     for limit, sign in ((0, 1), (1, -1)):
-        clipped = ((blocks - limit).abs_() < AT_LIMIT).sum((-2, -1)) / 64
-        clipped = clipped.clamp(1e-6, 0.99)
-        cut = torch.special.ndtri(clipped)
+        clipped = (blocks - limit).abs_().lt_(AT_LIMIT).mean((-2, -1)).clamp_(1e-6, 0.99)
+        cut = math.sqrt(2) * (2 * clipped - 1).erfinv_()
         density = (-0.5 * cut.square()).exp() / math.sqrt(2 * math.pi)
         first = first + sign * (density + cut * clipped)
         second = second + cut * density + (cut.square() - 1) * clipped

@@ -10,9 +10,11 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from .filters import luma
+
 SIDE = 8
-_ORDER = torch.arange(SIDE)[:, None] + torch.arange(SIDE)
-LOW, HIGH = (_ORDER > 0) & (_ORDER < 7), _ORDER >= 8
+ORDER = torch.arange(SIDE)[:, None] + torch.arange(SIDE)
+LOW, HIGH = (ORDER > 0) & (ORDER < 7), ORDER >= 8
 AT_LIMIT = 1e-6  # values this close to 0 or 1 count as clipped
 
 
@@ -49,12 +51,29 @@ def is_drawing(blocks: Tensor, low: Tensor, high: Tensor) -> bool:
     """
     step = 1 + len(blocks) // 2000
     blocks, low, high = blocks[::step], low[::step], high[::step]
+    if blocks.diff(dim=2).eq_(0).mean() < 2 / 56:
+        return False  # too few equal neighbours for even ground in half of the blocks
     same = blocks.diff(dim=2) == 0
     runs = same[..., 1:] & same[..., :-1]
     stacked = runs[:, 1:] & runs[:, :-1] & (blocks.diff(dim=1) == 0)[..., 1:-1]
     varied = high > 0
     drawn = stacked.flatten(1).any(1) & varied
     return bool(drawn.sum() > 0.5 * varied.sum() and (low / high)[drawn].median() > 2)
+
+
+def grid_strength(lines: Tensor) -> Tensor:
+    """How much (lines, length) look as if blocks start at each of their first 8 pixels."""
+    # At a block's edge, a step is larger than those on both sides of it.
+    size = lines.diff(dim=1).abs_()
+    jumps = (size[:, 1:-1] - torch.maximum(size[:, :-2], size[:, 2:])).clamp_(0, 0.03).mean(0)
+    return jumps[: len(jumps) // SIDE * SIDE].view(-1, SIDE).mean(0).roll(2)
+
+
+def sample_lines(image: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Evenly spaced rows and columns of one image's luma, each as (lines, length)."""
+    height, width = image.shape[2:]
+    rows, columns = image[:, :, :: 1 + height // most], image[..., :: 1 + width // most]
+    return luma(rows)[0, 0], luma(columns)[0, 0].T
 
 
 @cache

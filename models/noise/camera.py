@@ -42,7 +42,8 @@ def as_photographed(clean: Tensor, dice: Dice) -> Tensor:
     """Full-size photographs are softer than the training images, and noisy ones are often dark."""
     height, width = clean.shape[2:]
     zoom = float(dice.uniform(1.2, 2.5, (1,)))
-    enlarged = F.interpolate(clean, scale_factor=zoom, mode="bicubic")[..., :height, :width]
+    corner = clean[..., : int(height / zoom) + 2, : int(width / zoom) + 2]
+    enlarged = F.interpolate(corner, scale_factor=zoom, mode="bicubic")[..., :height, :width]
     clean = dice.either(0.6, enlarged.clamp(0, 1), clean)
     return dice.either(0.4, clean * dice.uniform(0.25, 1), clean)
 

@@ -19,7 +19,11 @@ _BAND_SAMPLES = 1_000_000
 def luma(image: Tensor) -> Tensor:
     if image.shape[1] == 1:
         return image
-    return (image * image.new_tensor(LUMA).view(1, 3, 1, 1)).sum(1, keepdim=True)
+    return (
+        (LUMA[0] * image[:, :1])
+        .add_(image[:, 1:2], alpha=LUMA[1])
+        .add_(image[:, 2:], alpha=LUMA[2])
+    )
 
 
 def blur(image: Tensor, taps: Tensor, dims: tuple[int, ...] = (2, 3)) -> Tensor:
@@ -84,13 +88,15 @@ def as_8_bit(image: Tensor) -> Tensor:
     return (image.clamp(0, 1) * 255).round() / 255
 
 
-def as_jpeg(images: Tensor, quality: Tensor, dice: Dice, chance: float = 1) -> Tensor:
+def as_jpeg(
+    images: Tensor, quality: Tensor, dice: Dice, chance: float = 1, off_grid: float = 0.5
+) -> Tensor:
     """Each image, with the given probability, after Pillow's JPEG encoder and decoder.
 
-    Half start off the block grid, as cropped files do, and a quarter keep full-size chroma.
+    Some start `off_grid`, as cropped files do, and a quarter keep full-size chroma.
     """
     pixels = (as_8_bit(images) * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
-    shift = dice.either(0.5, dice.uniform(0, 16, (len(images), 2, 1, 1)), 0).flatten(1)
+    shift = dice.either(off_grid, dice.uniform(0, 16, (len(images), 2, 1, 1)), 0).flatten(1)
     chosen, subsampled = dice.uniform() < chance, dice.uniform() < 0.75
     each = torch.cat([chosen.flatten(1), quality.flatten(1), subsampled.flatten(1), shift], 1)
     for index, (wanted, level, halved, top, left) in enumerate(each.int().tolist()):

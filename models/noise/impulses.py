@@ -10,8 +10,11 @@ gets a rough fill of them, and learns which are true black or white.
 
 import math
 from collections.abc import Callable
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -20,6 +23,7 @@ from .blocks import AT_LIMIT, HIGH, LOW, band, is_drawing, power, sample_blocks
 from .dice import Dice
 from .filters import FILL_REACH, as_8_bit, blur, fill, luma
 
+_Array = TypeVar("_Array", Tensor, NDArray[Any])
 _RAREST = 5e-4  # below this density, only outliers are impulses
 _MARGINS = (4 / 255, 10 / 255, 20 / 255, 35 / 255)
 
@@ -126,17 +130,16 @@ def densities(image: Tensor, margin: float = 0) -> Tensor:
     neighbour is the same extreme and, unless noise leaves no such place, where they are all alike.
     """
     step = image.numel() // 300_000
-    bands = image.unfold(2, 3, step).mT if step > 3 else image
-    calm = _around(bands, torch.maximum) - _around(bands, torch.minimum) < 0.15
+    # NumPy compares and counts several times as fast as torch.
+    bands = (image.unfold(2, 3, step).mT if step > 3 else image).contiguous().numpy()
+    shades = (bands.clip(0, 1) * 255).round().astype(np.uint8)
+    calm = _around(shades, np.maximum) - _around(shades, np.minimum) < 0.15 * 255
     rough, careful = [], []
     for mask in _extremes(bands, margin):
-        alone, centre = ~_around(mask, torch.logical_or), mask[..., 1:-1, 1:-1]
-        for found, places, doubt in (
-            (rough, alone, 50),
-            (careful, alone & calm, calm.numel() / 100),
-        ):
-            found.append((centre & places).count_nonzero() / (places.count_nonzero() + doubt))
-    return torch.stack(rough if sum(rough) > 0.08 else careful)
+        alone, centre = ~_around(mask, np.logical_or), mask[..., 1:-1, 1:-1]
+        for found, places, doubt in ((rough, alone, 50), (careful, alone & calm, calm.size / 100)):
+            found.append(np.count_nonzero(centre & places) / (np.count_nonzero(places) + doubt))
+    return image.new_tensor(rough if sum(rough) > 0.08 else careful)
 
 
 def _scattered(mask: Tensor, density: float) -> Tensor:
@@ -148,11 +151,11 @@ def _scattered(mask: Tensor, density: float) -> Tensor:
     return mask & (_around(F.pad(mask.byte(), (1, 1, 1, 1)), torch.add) < too_many)
 
 
-def _extremes(image: Tensor, margin: float = 0) -> tuple[Tensor, Tensor]:
+def _extremes(image: _Array, margin: float = 0) -> tuple[_Array, _Array]:
     return image >= 1 - AT_LIMIT - margin, image <= AT_LIMIT + margin
 
 
-def _around(image: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+def _around(image: _Array, combine: Callable[[_Array, _Array], _Array]) -> _Array:
     """Combine the eight neighbours of every pixel that has eight."""
     sides = combine(image[..., :-2], image[..., 2:])
     rows = combine(sides, image[..., 1:-1])

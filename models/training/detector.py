@@ -62,6 +62,8 @@ def examples(
     while (spent := (time.monotonic() - start) / 60) < minutes or len(labels) < 3 * len(names):
         name = names[len(labels) % len(names)]
         clean = _crop(images[rng.integers(len(images))], rng)
+        if _is_even_ground(clean) and rng.random() < 0.5:
+            clean = _with_odd_lines(clean, dice)  # here they are rules, or the grid of a plot
         image = _example(name, on_black(clean, dice) if rng.random() < 0.08 else clean, dice)
         if image is not None:
             evidence.append(measure(image))
@@ -103,6 +105,8 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
         return as_jpeg(clean, dice.either(0.5, dice.log_uniform(4, 40), dice.uniform(20, 76)), dice)
     if name in MIXED.values():
         return _mixture(name, clean, dice)
+    if name == "stripe" and dice.uniform() < 0.2:
+        return _dead_lines(clean + dice.normal(clean.shape) * dice.uniform(0, 0.8) * _VISIBLE, dice)
     if name == "stripe" and dice.uniform() < 0.5:
         lines = _lines(clean, dice)
         gain = dice.either(0.4, dice.uniform(0, 0.1), 0) * dice.normal(lines.shape)
@@ -125,6 +129,8 @@ def _mixture(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
     sigma = _deviation(noisy - target)
     if not _VISIBLE < sigma < 32 / 255:
         return None
+    if name == MIXED["stripe"] and dice.uniform() < 0.15:
+        return None if _is_even_ground(clean) else _dead_lines(noisy, dice, 4 * sigma)
     if name == MIXED["stripe"]:
         lines = _lines(clean, dice)
         noisy = noisy + lines * (sigma * dice.log_uniform(0.35, 4)).clamp(max=0.2)
@@ -141,6 +147,32 @@ def _lines(like: Tensor, dice: Dice) -> Tensor:
     """An offset for each row: Gaussian, or mostly faint with a few bad lines."""
     lines = dice.normal((1, like.shape[1] if dice.uniform() < 0.5 else 1, like.shape[2], 1))
     return dice.either(0.7, lines, lines * dice.normal(lines.shape).mul(1.3).exp() / 3)
+
+
+def _dead_lines(image: Tensor, dice: Dice, least: float = 0) -> Tensor | None:
+    """A sensor's few bad lines, where one at least is plain to see."""
+    image = dice.either(0.6, as_8_bit(image), image)
+    damaged = _with_odd_lines(image, dice)
+    change = (damaged - image).abs().mean(1)[0]
+    worst = max(float(change.median(axis).values.max()) for axis in (0, 1))
+    plain = worst > max(least, 0.06, 4 * float(image.diff().abs().median()))
+    return damaged if plain and not _is_even_ground(image) else None
+
+
+def _with_odd_lines(image: Tensor, dice: Dice) -> Tensor:
+    """Up to eight rows or columns that are stuck, or have a gain and an offset of their own."""
+    image = image.clone()
+    view = image.mT if dice.uniform() < 0.5 else image
+    for _ in range(int(dice.log_uniform(1, 9))):
+        row = int(dice.uniform(3, view.shape[2] - 3))
+        gain = dice.either(0.5, 0, dice.uniform(0.5, 1.5))
+        offset = torch.where(gain == 0, dice.uniform(-0.3, 1.3), dice.uniform(-0.25, 0.25))
+        view[:, :, row] = (gain[0] * view[:, :, row] + offset[0]).clamp(0, 1)
+    return image
+
+
+def _is_even_ground(image: Tensor) -> bool:
+    return bool(image.diff().eq_(0).mean() > 0.5)
 
 
 def _deviation(noise: Tensor) -> float:

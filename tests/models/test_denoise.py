@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -130,6 +131,36 @@ def test_a_dead_line_is_replaced(stuck):
     noisy = as_bytes(np.random.default_rng(0).normal(clean, 0.5))
     noisy[:, 100] = stuck
     assert psnr(denoise(noisy, "stripe")[:, 100], clean[:, 100]) > 28
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_auto_tells_a_few_dead_lines_from_rules(denoiser, channels, turned):
+    scan = as_bytes(np.random.default_rng(0).normal(np.atleast_3d(picture(channels, 256)), 1))
+    table = page(np.random.default_rng(3), 256)[..., :channels].copy()
+    for image, expected in ((scan, "stripe"), (table, "none")):
+        image[:, 100], image[:, 190] = 0, 230
+        plane = image.swapaxes(0, 1) if turned else image
+        assert denoiser.plan([plane], Treatment()).noise == expected
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("cut", [(3, 0), (0, 7), (5, 2)])
+def test_a_cropped_jpeg_is_restored_as_well_as_a_whole_one(channels, cut):
+    clean, part = picture(channels, 256), np.s_[cut[0] :, cut[1] :]
+    noisy = spoil(clean, "jpeg")
+    whole = psnr(denoise(noisy, "jpeg")[part], clean[part])
+    assert psnr(denoise(noisy[part], "jpeg"), clean[part]) > whole - 0.1
+
+
+@pytest.mark.parametrize("noise", ["awg", "poisson", "camera"])
+def test_a_gentle_plan_leaves_42_db(denoiser, noise):
+    noisy = spoil(picture(3, 256), noise)
+    plan = denoiser.plan([noisy], Treatment(noise))
+    result, facts = denoiser.apply(replace(plan, gentle=True), noisy)
+    assert not plan.gentle
+    assert 42 < psnr(result, noisy) < 43
+    assert facts.errors is None
 
 
 def test_short_stripes_go_in_either_direction():
