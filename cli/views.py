@@ -60,6 +60,7 @@ def result_line(record: Record) -> str:
     facts = (
         record["noise"],
         level,
+        "looks clean, so changed little" if record["details"].get("gentle") else None,
         psnr_change(record),
         f"{record['seconds']:.2f} s",
         record["details"]["warning"],

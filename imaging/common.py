@@ -27,6 +27,7 @@ from .source import (
 )
 
 DEFAULT_QUALITY = 95
+_STEPS_AT_QUALITY_50 = 118  # the sum of the first 3x3 of the standard luminance table
 # libjpeg fills in what it cannot read and only warns. These warnings mean invented pixels.
 _LOST_PIXELS = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
 
@@ -80,6 +81,14 @@ class JpegSource(_PillowSource):
             ):
                 raise damaged(warning) from warning
         return samples
+
+    def quality(self) -> int | None:
+        """The quality at which libjpeg rounds the coarsest detail as much as this file does."""
+        table = getattr(self._image, "quantization", {}).get(0)
+        if not table:
+            return None
+        scale = np.reshape(table, (8, 8))[:3, :3].sum() / _STEPS_AT_QUALITY_50
+        return round(50 / scale if scale > 1 else 100 - 50 * scale)
 
     def metadata(self) -> Metadata:
         segments = getattr(self._image, "applist", ())  # `info` has only the last comment

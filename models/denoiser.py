@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..config.errors import UsageError
 from ..config.treatment import AUTO, BPFA, ENGINES, INPAINT, NONE, Treatment, refusal
-from .detection import MIXED, RANDOM, Detector
+from .detection import MIXED, RANDOM, Detector, FileFacts
 from .devices import choose_device
 from .engines import dictionary
 from .library import Library
@@ -52,6 +52,7 @@ class Denoiser:
         full_scale: float | None = None,
         no_data: float | None = None,
         masks: Sequence[Mask | None] = (),
+        file: FileFacts | None = None,
     ) -> Plan:
         """Judge the range, noise type and level from one plane, or a few of a stack."""
         treatment = self.library.settle(treatment)
@@ -66,12 +67,12 @@ class Denoiser:
         images = [part for each in prepared for part in specimens(*each, window)]
         if treatment.noise != AUTO:
             step = _step(treatment.noise, images)
-            gentle = not treatment.model and self._looks_clean(images, step)
+            gentle = not treatment.model and self._looks_clean(images, step, file)
             return Plan(treatment, (step,), window, no_data, {}, gentle)
         images = [image for image in images if not is_blank(image)]
         if not images or min(planes[0].shape[:2]) < SMALLEST or planes[0].dtype == bool:
             return Plan(treatment, (), window, no_data, {})
-        steps, evidence = self._detect(images, treatment)
+        steps, evidence = self._detect(images, treatment, file)
         return Plan(treatment, steps, window, no_data, evidence)
 
     def apply(
@@ -105,10 +106,10 @@ class Denoiser:
         return result, in_user_units(facts, plan, removed, plane.dtype.kind != "f")
 
     def _detect(
-        self, images: list[Tensor], treatment: Treatment
+        self, images: list[Tensor], treatment: Treatment, file: FileFacts | None
     ) -> tuple[tuple[Step, ...], dict[str, float]]:
         """Stripes and impulses go first. What they hid shows in a piece that is rid of them."""
-        noise, evidence = self._detector.detect(images)
+        noise, evidence = self._detector.detect(images, file)
         if noise == NONE:
             return (), evidence
         first = _step(_nearest_treated(noise, treatment.engine), images)
@@ -121,11 +122,12 @@ class Denoiser:
         noise = max(RANDOM, key=lambda name: left.get(name, 0))
         return (first, _step(_nearest_treated(noise, treatment.engine), pieces)), evidence
 
-    def _looks_clean(self, images: list[Tensor], step: Step) -> bool:
+    def _looks_clean(self, images: list[Tensor], step: Step, file: FileFacts | None) -> bool:
         """Fine texture passes for faint random noise with an estimator, but not the detector."""
         if step.noise not in RANDOM or (step.level[:, -1:] > _STRONGEST_TEXTURE).any():
             return False
-        return self._detector.detect(images)[1].get(NONE, 0) > _LOOKS_CLEAN
+        noise, evidence = self._detector.detect(images, file)
+        return noise == NONE and evidence.get(NONE, 0) > _LOOKS_CLEAN
 
     def _restore(self, image: Tensor, step: Step, treatment: Treatment, facts: Facts) -> Tensor:
         if treatment.engine == BPFA:

@@ -19,6 +19,7 @@ from ..config.errors import ImageError, MaskMissingError, UsageError
 from ..config.output import Output
 from ..config.treatment import INPAINT, NONE, Treatment
 from ..db.records import Outcome
+from ..imaging.facts import file_facts
 from ..imaging.masks import Masks
 from ..imaging.reading import open_image, read_page
 from ..imaging.source import Page, Samples, Source, Stamp, white_of
@@ -57,6 +58,7 @@ class Pipeline:
             self._source: Source = stack.enter_context(
                 open_image(request.path, request.max_megapixels)
             )
+            self._file_facts = file_facts(self._source)
         self._masks = self._open_masks() if self._treatment.noise == INPAINT else None
         self._format = choose_format(self._source, request.output)
         self.samples = sum(
@@ -124,6 +126,7 @@ class Pipeline:
                     self._treatment,
                     no_data=page.no_data,
                     masks=[self._mask(index, group) for index in planes],
+                    file=self._file_facts,
                 )
             yield group, plan
 
@@ -196,6 +199,7 @@ class Pipeline:
         details = {
             "strength": self._treatment.strength,
             "evidence": [plan.evidence for plan in plans if plan.evidence],
+            "file": self._file_facts or None,
             "then": next((plan.steps[1].noise for plan in plans if len(plan.steps) > 1), None),
             "gentle": any(plan.gentle for plan in plans),
             "atoms": max((each.atoms for each in facts if each.atoms is not None), default=None),

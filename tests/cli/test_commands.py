@@ -25,6 +25,7 @@ def test_denoise_takes_folders_scores_and_needs_no_home(run, tmp_path):
     bad, *good = json.loads(result.stdout)
     assert (result.exit_code, bad["state"], bad["output"]) == (1, "failed", None)
     assert all(record["psnr"] > record["psnr_input"] + 5 for record in good)
+    assert [record["details"]["file"] for record in good] == [{"jpeg_quality": 95}, None]
     assert "\x1b" not in result.stderr
     assert not (tmp_path / "home").exists()
 

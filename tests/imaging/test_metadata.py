@@ -7,6 +7,9 @@ import pytest
 from helpers import encoded, picture, program, put, spoil
 from PIL import ImageCms
 
+from denoised.imaging.facts import file_facts
+from denoised.imaging.reading import open_image
+
 EXIF = {"Artist": "Zoë", "Orientation": 6, "ISO": 3200, "ExposureTime": 0.25, "GPSLatitude": 51.5}
 XMP, IPTC = {"Title": "Harbour"}, {"City": "Leith"}
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -68,3 +71,18 @@ def test_stripping_keeps_only_what_the_picture_needs(process, tmp_path, source):
         "Orientation",
         "ProfileDescription",
     }
+
+
+@pytest.mark.parametrize("format", ["jpeg", "png", "tiff", "webp"])
+def test_the_iso_speed_is_read_from_any_format(tmp_path, format):
+    with open_image(tagged(tmp_path, format), 1) as source:
+        assert file_facts(source)["iso"] == 3200
+
+
+@pytest.mark.parametrize("quality", [5, 30, 50, 75, 95])
+@pytest.mark.parametrize("exif", [b"", b"Exif\0\0II*\0\xff\xff\0\0"])
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+def test_jpeg_quality_is_read_even_beside_damaged_exif(tmp_path, quality, exif):
+    path = put(tmp_path / "a.jpg", encoded(picture(3, 48), "JPEG", quality=quality, exif=exif))
+    with open_image(path, 1) as source:
+        assert file_facts(source) == {"jpeg_quality": pytest.approx(quality, abs=1)}

@@ -39,6 +39,18 @@ def test_auto_finds_the_noise(denoiser, noise, channels):
     assert denoiser.plan([noisy], Treatment()).noise == noise
 
 
+def test_a_high_iso_decides_only_where_the_pixels_leave_doubt(denoiser):
+    clean = picture(3, 128)
+    grain = spoil(clean, "camera") - clean.astype(float)
+    series = [as_bytes(clean + share * grain) for share in np.linspace(0, 0.6, 60)]
+    low, high = (
+        [denoiser.plan([image], Treatment(), file={"iso": iso}).noise for image in series]
+        for iso in (100, 3200)
+    )
+    assert (high[0], low[-1]) == ("none", "camera")
+    assert high.count("camera") > low.count("camera")
+
+
 @pytest.mark.parametrize("noise", [*FLOORS, "auto"])
 def test_clean_pictures_and_text_are_barely_touched(noise):
     texts = [page(np.random.default_rng(seed), 128) for seed in range(8)]
