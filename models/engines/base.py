@@ -1,6 +1,6 @@
 """What a trained engine tells the trainer and the tiler."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 import torch
@@ -17,6 +17,8 @@ class Shape:
     inputs: int
     outputs: int
     paper: bool = False  # the form and training rules of Burger et al., for `mlp` only
+    # Whether errors are estimated in units of `Problem.sigma`, which is easier than of its scale.
+    local_doubt: bool = field(default=False, kw_only=True)
 
     @property
     def multiple(self) -> int:
@@ -59,14 +61,18 @@ class Engine(nn.Module):
         return noise.pose(noisy, level)
 
     def solve(self, noise: NoiseType, noisy: Tensor, level: Tensor) -> Solution:
-        features, base, scale = self.pose(noise, noisy, level)
-        residual, doubt = self(features.contiguous(memory_format=torch.channels_last))
-        scale = torch.as_tensor(scale, device=noisy.device)
-        if doubt is not None:
-            side = self.shape.multiple
-            centres = scale.expand_as(base)[..., side // 2 :: side, side // 2 :: side]
-            doubt = doubt * centres.square().mean(1, keepdim=True)
-        return Solution(torch.addcmul(base, residual.float(), scale), base, doubt)
+        problem = self.pose(noise, noisy, level)
+        residual, doubt = self(problem.features.contiguous(memory_format=torch.channels_last))
+        scale = torch.as_tensor(problem.scale, device=noisy.device)
+        image = torch.addcmul(problem.base, residual.float(), scale)
+        doubt = None if doubt is None else doubt * self.doubt_unit(problem)
+        return Solution(image, problem.base, doubt)
+
+    def doubt_unit(self, problem: Problem) -> Tensor:
+        """The squared error that the network calls 1, for each square that it judges."""
+        if self.shape.local_doubt and problem.sigma is not None:
+            return F.avg_pool2d(problem.sigma.square().mean(1, keepdim=True), self.shape.multiple)
+        return torch.as_tensor(problem.scale, device=problem.base.device).square()
 
     def place(self, device: torch.device) -> Self:
         """Move to `device` in channels-last layout, which is the fast one everywhere."""

@@ -6,14 +6,25 @@ import torch
 from torch import Tensor
 
 from .base import COARSE_SIGMA, Example, NoiseType, Problem, pose_gaussian
-from .blocks import AT_LIMIT, HIGH, LOW, ORDER, band, flattest, is_drawing, power, sample_blocks
+from .blocks import (
+    AT_LIMIT,
+    CORNER,
+    HIGH,
+    LOW,
+    MIDDLE,
+    band,
+    flattest,
+    is_drawing,
+    power,
+    sample_blocks,
+    truer,
+)
 from .dice import Dice
 from .filters import LUMA, as_8_bit, as_jpeg
 
 # Unit vectors across R, G and B: independent noise has the same level along each.
 _LUMA_AXIS = torch.tensor(LUMA) / math.hypot(*LUMA)
 _CHROMA_AXIS = torch.tensor([1.0, -2.0, 1.0]) / math.sqrt(6)
-_MIDDLE, _CORNER = (ORDER >= 7) & (ORDER < 11), ORDER >= 11
 
 
 class Awg(NoiseType):
@@ -55,18 +66,17 @@ def _sigma(blocks: Tensor, kept: Tensor) -> float:
     usable = (kept > 0.2) & (high > 0)
     if not usable.any() or is_drawing(blocks, low, high):
         return 0
-    corner, middle = (band(spectra, each)[usable] / kept[usable] for each in (_CORNER, _MIDDLE))
+    corner, middle = (band(spectra, each)[usable] / kept[usable] for each in (CORNER, MIDDLE))
     broad = _in_flat_blocks(high[usable], low[usable])
     finest = _in_flat_blocks(corner, (low[usable] + middle) / 2)
-    # Texture reaches the finest frequencies least, but compression takes noise from them first.
-    return finest if finest > 0.88 * broad else broad
+    return math.sqrt(truer(broad, finest))
 
 
 def _in_flat_blocks(high: Tensor, low: Tensor) -> float:
     variance = float(high[flattest(low, 0.1)].mean())
     # Strong noise hides more texture, so more blocks can be used.
     many = flattest(low, max(0.1, 0.7 * float((low < 1.5 * variance).float().mean())))
-    return math.sqrt(float(high[many].mean()))
+    return float(high[many].mean())
 
 
 def _variance_kept(blocks: Tensor) -> Tensor:

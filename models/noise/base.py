@@ -32,6 +32,7 @@ class Problem(NamedTuple):
     features: Tensor
     base: Tensor
     scale: Tensor | float
+    sigma: Tensor | None = None  # the noise's deviation at each pixel, where `scale` is not that
 
 
 class NoiseType(ABC):

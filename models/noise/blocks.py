@@ -13,8 +13,9 @@ from torch import Tensor
 from .filters import luma
 
 SIDE = 8
-ORDER = torch.arange(SIDE)[:, None] + torch.arange(SIDE)
-LOW, HIGH = (ORDER > 0) & (ORDER < 7), ORDER >= 8
+_ORDER = torch.arange(SIDE)[:, None] + torch.arange(SIDE)
+LOW, HIGH = (_ORDER > 0) & (_ORDER < 7), _ORDER >= 8
+MIDDLE, CORNER = (_ORDER >= 7) & (_ORDER < 11), _ORDER >= 11
 AT_LIMIT = 1e-6  # values this close to 0 or 1 count as clipped
 
 
@@ -42,6 +43,14 @@ def flattest(low: Tensor, share: float, at_least: int = 32) -> Tensor:
     """Indices, along the last axis, of the blocks with the least low-frequency power."""
     count = min(low.shape[-1], max(at_least, int(share * low.shape[-1])))
     return low.topk(count, largest=False, sorted=False).indices
+
+
+def truer(broad: float, finest: float) -> float:
+    """Of the variances found at `HIGH` frequencies and in their `CORNER`.
+
+    Texture reaches the corner least, but compression and smearing take noise from it first.
+    """
+    return finest if finest > 0.77 * broad else broad
 
 
 def is_drawing(blocks: Tensor, low: Tensor, high: Tensor) -> bool:

@@ -8,7 +8,19 @@ import torch
 from torch import Tensor
 
 from .base import COARSE_SIGMA, Example, Network, NoiseType, Problem, pose_gaussian
-from .blocks import AT_LIMIT, HIGH, LOW, band, flattest, is_drawing, power, sample_blocks
+from .blocks import (
+    AT_LIMIT,
+    CORNER,
+    HIGH,
+    LOW,
+    MIDDLE,
+    band,
+    flattest,
+    is_drawing,
+    power,
+    sample_blocks,
+    truer,
+)
 from .dice import Dice
 from .filters import as_8_bit, blur, gaussian_taps
 
@@ -51,7 +63,7 @@ class Poisson(NoiseType):
         intensity = blur(noisy, gaussian_taps(torch.tensor(1.8), self.reach))
         sigma = (slope * intensity + intercept).clamp(min=0.04 * typical.square()).sqrt()
         # With few photons `sigma` is itself noisy, so it must not scale the residual.
-        return pose_gaussian(noisy, sigma, typical)._replace(scale=typical)
+        return pose_gaussian(noisy, sigma, typical)._replace(scale=typical, sigma=sigma)
 
     def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
         """Photon counts are measurements: unless clipping has biased their mean, it is kept."""
@@ -99,7 +111,10 @@ def noise_curve(blocks: Tensor) -> tuple[Tensor, Tensor]:
     chosen = order.gather(1, flattest(low[order], 0.25, at_least=12))
     # Where even the flattest blocks are far from white, what they hold is content.
     white = low[chosen].mean(1) < 6 * high[chosen].mean(1)
-    return mean[chosen].mean(1)[white], high[chosen].mean(1)[white]
+    variance = high[chosen].mean(1)
+    plainest = order.gather(1, flattest((low + band(spectra, MIDDLE))[order], 0.25, at_least=12))
+    finest = float((band(spectra, CORNER)[plainest].mean(1) / variance).mean())
+    return mean[chosen].mean(1)[white], min(1, truer(1, finest)) * variance[white]
 
 
 def _fit_line(intensity: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:

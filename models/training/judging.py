@@ -39,7 +39,7 @@ def train_judge(
 def _observe(
     network: Pyramid, noise: NoiseType, corpus: Corpus, dice: Dice
 ) -> tuple[Tensor, Tensor]:
-    """What the judge sees of a batch, and the errors before and after in the residual's units."""
+    """What the judge sees of a batch, and the errors before and after in its units."""
     noisy, target, level = corpus.examples(noise, network.shape.outputs, dice)
     seen: list[Tensor] = []
     with (
@@ -47,9 +47,9 @@ def _observe(
         torch.autocast(noisy.device.type, torch.bfloat16, enabled=has_bfloat16(noisy.device)),
     ):
         image = network.solve(noise, noisy, level).image.clamp(0, 1)
-    scale = noise.pose(noisy, level).scale
-    errors = [((each - target) / (scale + 1e-9)).square().mean(1) for each in (noisy, image)]
-    return seen[0].half(), F.avg_pool2d(torch.stack(errors, 1), network.shape.multiple)
+    errors = torch.stack([(each - target).square().mean(1) for each in (noisy, image)], 1)
+    unit = network.doubt_unit(noise.pose(noisy, level)) + 1e-18
+    return seen[0].half(), F.avg_pool2d(errors, network.shape.multiple) / unit
 
 
 def _misjudgement(log_expected: Tensor, actual: Tensor) -> Tensor:

@@ -181,7 +181,7 @@ def _network(recipe: Recipe, sizes: Mapping[str, Any], parent: Engine | None) ->
     paper = parent.shape.paper if parent else sizes.get("paper")
     form = {"inputs": recipe.channels if paper else noise.inputs(recipe.channels)}
     if recipe.engine == DEFAULT_ENGINE:
-        form["judge"] = _JUDGE_WIDTH * noise.judged
+        form |= {"judge": _JUDGE_WIDTH * noise.judged, "local_doubt": True}
     sizes = sizes or _SIZES.get((recipe.engine, recipe.noise), {})
     if parent is None:
         return kind(kind.Layout(outputs=recipe.channels, **form, **sizes))
