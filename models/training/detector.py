@@ -62,6 +62,8 @@ def examples(
     while (spent := (time.monotonic() - start) / 60) < minutes or len(labels) < 3 * len(names):
         name = names[len(labels) % len(names)]
         clean = _crop(images[rng.integers(len(images))], rng)
+        if rng.random() < 0.15:
+            clean = _collage(clean, _crop(images[rng.integers(len(images))], rng), dice)
         if _is_even_ground(clean) and rng.random() < 0.5:
             clean = _with_odd_lines(clean, dice)  # here they are rules, or the grid of a plot
         image = _example(name, on_black(clean, dice) if rng.random() < 0.08 else clean, dice)
@@ -95,6 +97,16 @@ def _crop(pixels: Pixels, rng: np.random.Generator) -> Tensor:
         pixels = pixels[start : start + size].swapaxes(0, 1)
     clean = to_tensor(pixels[None], int(rng.choice((1, 3))))
     return clean * rng.uniform(0.3, 1) if rng.random() < 0.15 else clean
+
+
+def _collage(first: Tensor, second: Tensor, dice: Dice) -> Tensor:
+    """Two pictures with a thin line between them, which is no dead line."""
+    width = min(first.shape[3], second.shape[3])
+    first, second = first[..., :width], second[:, : first.shape[1], :, :width]
+    line = dice.uniform(-0.5, 1.5).clamp(0, 1).expand(1, 1, int(dice.uniform(1, 2.3)), width)
+    parts = (part.expand(1, first.shape[1], -1, -1) for part in (first, line, second))
+    joined = torch.cat(list(parts), dim=2)
+    return joined.mT if dice.uniform() < 0.5 else joined
 
 
 def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:

@@ -15,12 +15,12 @@ from denoised.models.synthetic import page
 
 # The least gain in dB, in grey and in colour: about a decibel under what the weights give.
 FLOORS = {
-    "awg": (8, 9),
-    "jpeg": (1, 1),
-    "stripe": (10, 10),
-    "salt-pepper": (22, 22),
-    "poisson": (6, 7),
-    "camera": (2, 2),
+    "awg": (9.2, 10.6),
+    "jpeg": (2.2, 1.3),
+    "stripe": (11.6, 10),
+    "salt-pepper": (35, 30),
+    "poisson": (9.6, 10.8),
+    "camera": (2.6, 2.4),
 }
 
 
@@ -154,6 +154,13 @@ def test_auto_tells_a_few_dead_lines_from_rules(denoiser, channels, turned):
         image[:, 100], image[:, 190] = 0, 230
         plane = image.swapaxes(0, 1) if turned else image
         assert denoiser.plan([plane], Treatment()).noise == expected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_line_between_two_pictures_is_not_dead(seed):
+    line = np.full((256, 1, 3), 255 * (seed % 2), np.uint8)
+    collage = np.hstack([picture(3, 256, seed), line, picture(3, 256, seed + 1)])
+    assert (denoise(collage) == collage).all()
 
 
 @pytest.mark.parametrize("channels", [1, 3])

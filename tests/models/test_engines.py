@@ -15,7 +15,7 @@ from denoised.models.quality import psnr
 FLOORS = {
     ("mlp", "awg"): 7,
     ("mlp", "jpeg"): 0.5,
-    ("mlp", "stripe"): 6,
+    ("mlp", "stripe"): 8,
     ("mlp", "salt-pepper"): 20,
     ("mlp", "poisson"): 7,
     ("bm-mlp", "awg"): 7,
@@ -111,7 +111,9 @@ def test_a_model_estimates_its_own_psnr(denoiser, noise, channels):
     noisy = spoil(clean.squeeze(), noise).reshape(clean.shape)
     result, facts = denoiser.apply(denoiser.plan([noisy], Treatment(noise)), noisy)
     measured = psnr(noisy, clean), psnr(result, clean)
-    assert -10 * np.log10(facts.errors) == pytest.approx(measured, abs=0.8 if noise == "awg" else 2)
+    assert -10 * np.log10(facts.errors) == pytest.approx(
+        measured, abs=0.8 if noise == "awg" else 1.2
+    )
 
 
 @pytest.mark.parametrize(
