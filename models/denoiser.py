@@ -9,8 +9,17 @@ import torch
 from torch import Tensor
 
 from ..config.errors import UsageError
-from ..config.treatment import AUTO, BPFA, ENGINES, INPAINT, NONE, Treatment, refusal
-from .detection import MIXED, RANDOM, Detector, FileFacts
+from ..config.treatment import (
+    AUTO,
+    BPFA,
+    DEFAULT_ENGINE,
+    ENGINES,
+    INPAINT,
+    NONE,
+    Treatment,
+    refusal,
+)
+from .detection import MIXED, RANDOM, VISIBLE, Detector, FileFacts
 from .devices import choose_device
 from .engines import dictionary
 from .library import Library
@@ -73,6 +82,12 @@ class Denoiser:
         if not images or min(planes[0].shape[:2]) < SMALLEST or planes[0].dtype == bool:
             return Plan(treatment, (), window, no_data, {})
         steps, evidence = self._detect(images, treatment, file)
+        if (
+            planes[0].dtype.itemsize == 1
+            and treatment.engine == DEFAULT_ENGINE
+            and _is_invisible(steps)
+        ):
+            steps = ()  # in deeper samples, faint noise can still hide faint detail
         return Plan(treatment, steps, window, no_data, evidence)
 
     def apply(
@@ -183,6 +198,10 @@ def _change(before: Tensor, after: Tensor) -> float:
 def _step(noise: str, images: Sequence[Tensor]) -> Step:
     levels = torch.cat([NOISE_TYPES[noise].estimate(image) for image in images])
     return Step(noise, levels.median(0, keepdim=True).values)
+
+
+def _is_invisible(steps: Sequence[Step]) -> bool:
+    return [step.noise for step in steps] == ["awg"] and steps[0].level.item() < VISIBLE
 
 
 def _nearest_treated(noise: str, engine: str) -> str:

@@ -18,6 +18,7 @@ RANDOM = ("awg", "poisson", "camera")
 MIXED = {name: f"{name} and noise" for name in ("stripe", "salt-pepper")}
 CLASSES = (NONE, *(n for n, noise in NOISE_TYPES.items() if noise.detectable), *MIXED.values())
 FILE_NAME = "detector.safetensors"
+VISIBLE = 2.5 / 255  # the detector learns fainter noise neither as its type nor as clean
 _WIDTH = 128
 _HIGH_ISO, _LOW_QUALITY = 800, 60
 _EXPECTED_ODDS = 4  # how much likelier a type is where the file's facts point to it

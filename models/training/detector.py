@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...config.treatment import NONE
-from ..detection import CLASSES, MIXED, RANDOM, Detector
+from ..detection import CLASSES, MIXED, RANDOM, VISIBLE, Detector
 from ..evidence import measure
 from ..noise import NOISE_TYPES
 from ..noise.camera import as_photographed
@@ -22,7 +22,6 @@ from ..noise.poisson import is_even, on_black
 from ..synthetic import GENERATORS, Pixels
 from .corpus import reduce, to_tensor
 
-_VISIBLE = 2.5 / 255  # fainter noise is no example of its type, nor of a clean image
 _EPOCHS = 60
 
 
@@ -118,7 +117,7 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
     if name in MIXED.values():
         return _mixture(name, clean, dice)
     if name == "stripe" and dice.uniform() < 0.2:
-        return _dead_lines(clean + dice.normal(clean.shape) * dice.uniform(0, 0.8) * _VISIBLE, dice)
+        return _dead_lines(clean + dice.normal(clean.shape) * dice.uniform(0, 0.8) * VISIBLE, dice)
     if name == "stripe" and dice.uniform() < 0.5:
         lines = _lines(clean, dice)
         gain = dice.either(0.4, dice.uniform(0, 0.1), 0) * dice.normal(lines.shape)
@@ -130,8 +129,8 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
             return None
         noisy = dice.either(0.6, as_8_bit(noisy), noisy)  # as most files are
     if name == "camera":  # compression alone must not make faint noise count
-        return noisy if _deviation(F.avg_pool2d(noisy - target, 2)) > 0.8 * _VISIBLE else None
-    return noisy if _deviation(noisy - target) > _VISIBLE else None
+        return noisy if _deviation(F.avg_pool2d(noisy - target, 2)) > 0.8 * VISIBLE else None
+    return noisy if _deviation(noisy - target) > VISIBLE else None
 
 
 def _mixture(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
@@ -139,7 +138,7 @@ def _mixture(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
     kind = NOISE_TYPES[RANDOM[int(dice.uniform(0, 2.4))]]
     noisy, target, _ = kind.simulate(clean, dice)
     sigma = _deviation(noisy - target)
-    if not _VISIBLE < sigma < 32 / 255:
+    if not VISIBLE < sigma < 32 / 255:
         return None
     if name == MIXED["stripe"] and dice.uniform() < 0.15:
         return None if _is_even_ground(clean) else _dead_lines(noisy, dice, 4 * sigma)

@@ -39,6 +39,13 @@ def test_auto_finds_the_noise(denoiser, noise, channels):
     assert denoiser.plan([noisy], Treatment()).noise == noise
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_auto_leaves_the_faintest_grain_of_8_bit_files(denoiser, channels):
+    clean, rng = np.atleast_3d(picture(channels, 256)), np.random.default_rng(0)
+    grainy = (as_bytes(rng.normal(clean, sigma)) for sigma in (2, 4))
+    assert [denoiser.plan([image], Treatment()).noise for image in grainy] == ["none", "awg"]
+
+
 def test_a_high_iso_decides_only_where_the_pixels_leave_doubt(denoiser):
     clean = picture(3, 128)
     grain = spoil(clean, "camera") - clean.astype(float)
