@@ -82,11 +82,7 @@ class Denoiser:
         if not images or min(planes[0].shape[:2]) < SMALLEST or planes[0].dtype == bool:
             return Plan(treatment, (), window, no_data, {})
         steps, evidence = self._detect(images, treatment, file)
-        if (
-            planes[0].dtype.itemsize == 1
-            and treatment.engine == DEFAULT_ENGINE
-            and _is_invisible(steps)
-        ):
+        if planes[0].dtype.itemsize == 1 and _is_invisible(steps, treatment.engine):
             steps = ()  # in deeper samples, faint noise can still hide faint detail
         return Plan(treatment, steps, window, no_data, evidence)
 
@@ -200,8 +196,10 @@ def _step(noise: str, images: Sequence[Tensor]) -> Step:
     return Step(noise, levels.median(0, keepdim=True).values)
 
 
-def _is_invisible(steps: Sequence[Step]) -> bool:
-    return [step.noise for step in steps] == ["awg"] and steps[0].level.item() < VISIBLE
+def _is_invisible(steps: Sequence[Step], engine: str) -> bool:
+    """Other engines take `camera` noise as `awg`, whose level then says too little."""
+    white = engine == DEFAULT_ENGINE and [step.noise for step in steps] == ["awg"]
+    return white and steps[0].level.item() < VISIBLE
 
 
 def _nearest_treated(noise: str, engine: str) -> str:
