@@ -60,10 +60,10 @@ def is_drawing(blocks: Tensor, low: Tensor, high: Tensor) -> bool:
     """
     step = 1 + len(blocks) // 2000
     blocks, low, high = blocks[::step], low[::step], high[::step]
-    if blocks.diff(dim=2).eq_(0).mean() < 2 / 56:
+    same = blocks.diff(dim=2).eq_(0)
+    if same.mean() < 2 / 56:
         return False  # too few equal neighbours for even ground in half of the blocks
-    same = blocks.diff(dim=2) == 0
-    runs = same[..., 1:] & same[..., :-1]
+    runs = same[..., 1:].logical_and(same[..., :-1])
     stacked = runs[:, 1:] & runs[:, :-1] & (blocks.diff(dim=1) == 0)[..., 1:-1]
     varied = high > 0
     drawn = stacked.flatten(1).any(1) & varied

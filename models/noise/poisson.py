@@ -49,12 +49,12 @@ class Poisson(NoiseType):
         # Scale the level to what `estimate` sees once noise has been smeared and clipped.
         seen = band(power(sample_blocks(noisy - target)), HIGH).mean((1, 2)).view_as(peak)
         # The estimate is mostly close. A network that doubts it loses the texture under the noise.
-        doubt = dice.either(0.8, 0.015, 0.08)
-        slope = dice.jitter(1 / peak, 2 * doubt)
+        spread = dice.either(0.8, 0.015, 0.08)
+        slope = dice.jitter(1 / peak, 2 * spread)
         intercept = read.square() - slope * offset
         mean = target.mean((1, 2, 3), keepdim=True)
         variance = (slope * mean + intercept).clamp(min=1e-9)  # a black crop has none
-        factor = dice.jitter(seen, doubt) / variance
+        factor = dice.jitter(seen, spread) / variance
         typical = dice.jitter((factor * variance).sqrt(), 0.25)
         return Example(noisy, target, torch.cat([slope * factor, intercept * factor, typical], 1))
 
