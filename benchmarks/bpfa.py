@@ -19,9 +19,9 @@ from sklearn.feature_extraction.image import extract_patches_2d, reconstruct_fro
 from sklearn.linear_model import orthogonal_mp, orthogonal_mp_gram
 
 from denoised.models import bpfa
+from denoised.models.arrays.quality import psnr
 from denoised.models.bpfa.options import PRIORS
 from denoised.models.bpfa.starts import cosines, flat
-from denoised.models.quality import psnr
 
 HOUSE, BARBARA = "test/set12/02-house.png", "test/set12/09-barbara.png"
 CASTLE = "test/cbsd68/102061.jpg"

@@ -33,7 +33,7 @@ from denoised.db.database import Database
 from denoised.db.history import list_jobs
 from denoised.db.summary import summarise
 from denoised.db.tables import attempts
-from denoised.worker.verifying import INTACT, Verifier
+from denoised.worker.upkeep.verifying import INTACT, Verifier
 
 _SIZE = 48
 _PATIENCE_SECONDS = 120  # with no job ending, the run has stalled

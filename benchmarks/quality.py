@@ -11,12 +11,13 @@ from common import Damage, Pixels, as_file, gaussian, jpeg, load, poisson, print
 from peers import biharmonic
 
 from denoised.config.model_files import models_in_use
-from denoised.config.treatment import INPAINT, NONE, Treatment
+from denoised.config.noises import INPAINT, NONE
+from denoised.config.treatment import Treatment
 from denoised.models import denoise
+from denoised.models.arrays.quality import psnr
 from denoised.models.denoiser import Denoiser
-from denoised.models.devices import tune_process
-from denoised.models.model_file import load_model
-from denoised.models.quality import psnr
+from denoised.models.runtime.devices import tune_process
+from denoised.models.runtime.model_file import load_model
 
 SETS = {
     "Set12": "test/set12/*",

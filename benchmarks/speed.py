@@ -17,11 +17,11 @@ from PIL import Image
 from denoised.config.output import Output
 from denoised.config.treatment import Treatment
 from denoised.models import denoise
+from denoised.models.arrays.quality import psnr
 from denoised.models.denoiser import Denoiser
-from denoised.models.devices import choose_device, tune_process
-from denoised.models.quality import psnr
-from denoised.worker.batch import collect, denoise_files
-from denoised.worker.pipeline import Request
+from denoised.models.runtime.devices import choose_device, tune_process
+from denoised.pipeline.batch import collect, denoise_files
+from denoised.pipeline.decode import Request
 
 
 def race(runners: Sequence[Callable[[], object]], rounds: int) -> list[float]:

@@ -49,7 +49,7 @@ def _model_options(
 @contextmanager
 def _job(title: str, *, seed: int, device: str | None = None, **model: Any) -> Iterator[Any]:
     from ..models.bpfa import Options
-    from ..models.devices import tune_process
+    from ..models.runtime.devices import tune_process
     from .bpfa_jobs import Job
     from .progress import progress_bar
 

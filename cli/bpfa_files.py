@@ -14,9 +14,9 @@ from ..imaging.reading import open_image, read_page
 from ..imaging.source import Metadata, Page, Samples, Source, Stamp
 from ..imaging.tiff_writing import write_tiff
 from ..imaging.writing import IMAGE_SUFFIXES, SUFFIXES, choose_format
-from ..models.planes import split_missing
-from ..worker import disk
-from ..worker.batch import collect
+from ..models.arrays.planes import split_missing
+from ..pipeline.batch import collect
+from ..storage import disk
 
 STAMP = Stamp("denoised (bpfa)")
 _LUMA = np.array([0.299, 0.587, 0.114])

@@ -15,13 +15,13 @@ from ..imaging.reading import read_page
 from ..imaging.source import Samples, Source
 from ..imaging.writing import result_name, write_result
 from ..models import bpfa
+from ..models.arrays.planes import simplest, split_missing
+from ..models.arrays.window import Window, choose_window
 from ..models.bpfa.batches import BATCH
 from ..models.bpfa.classifier import UNLABELLED
 from ..models.bpfa.options import Progress
 from ..models.bpfa.sensing import DICTIONARIES
-from ..models.planes import simplest, split_missing
-from ..models.window import Window, choose_window
-from ..worker.sidecars import carry_sidecars
+from ..storage.sidecars import carry_sidecars
 from . import bpfa_files as files
 
 Record = dict[str, Any]

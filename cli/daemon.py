@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..config.engines import QUEUES
 from ..config.errors import UsageError
 from ..config.logs import log_to_stderr
-from ..config.treatment import NOISES, QUEUES
-from ..worker.signals import die_with_supervisor, stop_event
+from ..config.noises import NOISES
+from ..service.signals import die_with_supervisor, stop_event
 from . import options
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def up(device: str | None) -> None:
     Example: dctl --home /data/denoised up
     """
     stop = stop_event()
-    from ..worker.supervisor import run_daemon
+    from ..service.supervisor import run_daemon
 
     if device:
         os.environ["DENOISED_DEVICE"] = device
@@ -52,7 +53,7 @@ def scheduler() -> None:
     Example: dctl --home /mnt/share scheduler
     """
     die_with_supervisor()
-    from ..worker.scheduler import run_scheduler
+    from ..scheduler.scheduler import run_scheduler
 
     run_scheduler(_start("scheduler"), stop_event())
 
@@ -70,7 +71,7 @@ def worker(queues: str, device: str | None) -> None:
     Example: dctl worker --queues awg,poisson --device cuda:1
     """
     die_with_supervisor()
-    from ..worker.tasks import run_worker
+    from ..worker.jobs.tasks import run_worker
 
     names = [name.strip() for name in queues.split(",")]
     if unknown := [name for name in names if name not in QUEUES]:

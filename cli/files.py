@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
+from ..config.engines import ENGINES
 from ..config.logs import printable
+from ..config.noises import AUTO, NOISES
 from ..config.output import FORMATS
-from ..config.treatment import AUTO, ENGINES, NOISES
 from . import options
 
 
@@ -77,17 +78,17 @@ def denoise(
     treatment, encoding = treatment.masked() if mask else treatment, settings.encoding()
 
     from ..models.denoiser import Denoiser
-    from ..models.devices import tune_process
-    from ..worker.batch import collect, denoise_files
-    from ..worker.pipeline import Request
+    from ..models.runtime.devices import tune_process
+    from ..pipeline.batch import collect, denoise_files
+    from ..pipeline.decode import Request
     from .progress import progress_bar
-    from .views import result_line
+    from .result_view import result_line
 
     items = collect(inputs, folder, reference, mask)
     tune_process(settings.threads)
     denoiser = Denoiser(device or settings.device, home.models)
     template = Request(
-        Path(), denoiser.library.settle(treatment), encoding, settings.max_megapixels
+        Path(), denoiser.library.resolve_treatment(treatment), encoding, settings.max_megapixels
     )
     records = []
     with progress_bar("Denoising", len(items)) as advance:
@@ -110,7 +111,7 @@ def demo(as_json: bool) -> None:
 
     Example: dctl demo && dctl status --watch
     """
-    from ..worker.demo import drop_samples
+    from ..service.demo import drop_samples
 
     home = options.load_home()
     dropped = drop_samples(home)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..config.treatment import NOISES, NONE
-from ..db.records import STATES
+from ..config.noises import NOISES, NONE
+from ..config.outcome import State
 from ..db.selection import Selection
 
 if TYPE_CHECKING:
@@ -29,7 +29,11 @@ def selection(command: Callable[..., None]) -> Callable[..., None]:
     """The filters of `dctl jobs`, which reach the command as one argument, `selection`."""
 
     @click.option(
-        "--state", "states", type=click.Choice(STATES), multiple=True, help="May be repeated."
+        "--state",
+        "states",
+        type=click.Choice([str(state) for state in State]),
+        multiple=True,
+        help="May be repeated.",
     )
     @click.option("--noise", type=click.Choice((*NOISES, NONE)), help="Dropped or treated as this.")
     @click.option(

@@ -125,9 +125,9 @@ def report(output: Path, selection: Selection, pictures: int, as_json: bool) -> 
 
     Example: dctl report -o week.html --since 7d
     """
+    from ..web.phrases import counted
+    from ..web.report.page import write_report
     from .progress import progress_bar
-    from .report.page import write_report
-    from .views import counted
 
     with progress_bar("Reporting", pictures) as advance:
         written = write_report(options.load_home(), selection, pictures, output, advance)

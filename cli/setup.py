@@ -42,7 +42,7 @@ def doctor(context: click.Context, as_json: bool) -> None:
 
     Example: dctl doctor
     """
-    from ..worker.doctor import PROBLEM, examine
+    from ..service.doctor import PROBLEM, examine
     from .views import finding_lines
 
     records = []

@@ -8,8 +8,9 @@ from datetime import datetime
 from rich.cells import cell_len, set_cell_size
 
 from ..config.logs import printable
-from ..db.records import CANCELLED, FAILED, QUEUED, RUNNING, STATES
-from .views import Record, counted, short_path, table
+from ..config.outcome import State
+from ..web.phrases import counted, short_path
+from .views import Record, table
 
 _WIDTH, _HEIGHT = 80, 23  # the last of 24 lines is the prompt's
 _MARGIN = 9
@@ -29,7 +30,7 @@ def status_lines(summary: Record) -> list[str]:
 
 
 def verdict(summary: Record) -> str:
-    left = summary["jobs"][QUEUED] + summary["jobs"][RUNNING]
+    left = summary["jobs"][State.QUEUED] + summary["jobs"][State.RUNNING]
     work = f"{counted(left, 'job')} to do" if left else "nothing to do"
     if summary["reprocessing"]:
         work += f" ({summary['reprocessing']:,} reprocessing)"
@@ -70,7 +71,7 @@ def _pace(summary: Record) -> Iterator[str]:
 
 
 def _counts(summary: Record, per_noise: bool) -> Iterator[str]:
-    states = [state for state in STATES if state != CANCELLED]
+    states = [state for state in State if state != State.CANCELLED]
     gains = [key for key in _GAINS if summary[key] is not None]
     rows = {**(summary["noises"] if per_noise else {}), "all": summary | summary["jobs"]}
     body = [
@@ -89,7 +90,7 @@ def _troubles(summary: Record, listed: int) -> Iterator[str]:
             room = max(24, _ROOM - len(f"{job['id']} ") - cell_len(cause))
             name = _tail(short_path(job["input"], summary["home"]), room)
             yield _labelled(label, f"{job['id']} {name}{cause}")
-    if summary["jobs"][FAILED]:
+    if summary["jobs"][State.FAILED]:
         yield _labelled("", "`dctl show ID` has the remedy; `dctl jobs --state failed` lists all.")
 
 

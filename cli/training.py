@@ -74,8 +74,8 @@ def train(
 
     Example: dctl train clean/ --model pyramid-awg-grey --minutes 20 -o runs/
     """
-    from ..models.devices import choose_device, tune_process
     from ..models.engines.mlp import PAPER
+    from ..models.runtime.devices import choose_device, tune_process
     from ..models.training import recipes
     from .progress import progress_bar
 
@@ -111,7 +111,7 @@ def train_detector(
 
     Example: dctl train-detector clean/ --validation held-out/ -o detector.safetensors
     """
-    from ..models.devices import tune_process
+    from ..models.runtime.devices import tune_process
     from ..models.training import detector
     from ..models.training.folders import load_folders
     from .progress import progress_bar
@@ -132,7 +132,7 @@ def models(context: click.Context, as_json: bool) -> None:
     """
     if context.invoked_subcommand:
         return
-    from ..models.model_file import load_model
+    from ..models.runtime.model_file import load_model
     from .views import table
 
     own = options.load_home().models
@@ -156,7 +156,7 @@ def install(file: Path) -> None:
 
     Example: dctl models install runs/pyramid-awg-grey.safetensors
     """
-    from ..models.model_file import install_model
+    from ..models.runtime.model_file import install_model
 
     click.echo(printable(f"Installed {install_model(file, options.load_home().models)}."))
 

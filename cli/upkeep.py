@@ -12,12 +12,12 @@ import click
 
 from ..config.errors import DenoisedError, UsageError
 from ..config.logs import printable
-from ..config.treatment import NOISES
-from ..db.records import CANCELLED, DONE, FAILED, QUEUED, RUNNING
+from ..config.noises import NOISES
+from ..config.outcome import State
 from ..db.selection import Selection
+from ..web.phrases import counted
 from . import options
 from .progress import progress_bar
-from .views import counted
 
 if TYPE_CHECKING:
     from ..config.home import Home
@@ -41,11 +41,13 @@ def retry(named: tuple[str, ...], everything: bool, selection: Selection, as_jso
     Example: dctl retry 17
              dctl retry --noise inpaint --since 2d
     """
-    from ..worker.intervening import Intervention
+    from ..worker.upkeep.intervening import Intervention
 
     home, ledger = _open()
-    ids = _chosen(home, ledger, named, everything, selection, (FAILED,), (FAILED, CANCELLED))
-    _intervene(Intervention(home, ledger).retry, ids, QUEUED, as_json, must=bool(named))
+    ids = _chosen(
+        home, ledger, named, everything, selection, (State.FAILED,), (State.FAILED, State.CANCELLED)
+    )
+    _intervene(Intervention(home, ledger).retry, ids, State.QUEUED, as_json, must=bool(named))
 
 
 @click.command()
@@ -57,11 +59,19 @@ def cancel(named: tuple[str, ...], everything: bool, selection: Selection, as_js
     Example: dctl cancel inbox/awg/scan.tif
              dctl cancel --state queued --noise jpeg
     """
-    from ..worker.intervening import Intervention
+    from ..worker.upkeep.intervening import Intervention
 
     home, ledger = _open()
-    ids = _chosen(home, ledger, named, everything, selection, (QUEUED, RUNNING), (QUEUED, RUNNING))
-    _intervene(Intervention(home, ledger).cancel, ids, CANCELLED, as_json, must=bool(named))
+    ids = _chosen(
+        home,
+        ledger,
+        named,
+        everything,
+        selection,
+        (State.QUEUED, State.RUNNING),
+        (State.QUEUED, State.RUNNING),
+    )
+    _intervene(Intervention(home, ledger).cancel, ids, State.CANCELLED, as_json, must=bool(named))
 
 
 @click.command()
@@ -91,7 +101,7 @@ def reprocess(
 
     Example: dctl reprocess --dry-run
     """
-    from ..worker.reprocess import Scope, Survey
+    from ..worker.upkeep.reprocess import Scope, Survey
 
     home, ledger = _open()
     survey = Survey(home, ledger, Scope(_originals(home, folder), noise, restore, force))
@@ -130,11 +140,11 @@ def verify(strict: bool, as_json: bool) -> None:
     """
     from ..db.catalogue import Catalogue
     from ..db.summary import summarise
-    from ..worker.verifying import INTACT, MISSING, RESULT, Verifier
+    from ..worker.upkeep.verifying import INTACT, MISSING, RESULT, Verifier
 
     home, ledger = _open()
     counts, differences = Counter({INTACT: 0, "collected": 0}), []
-    with progress_bar("Verifying", summarise(home, ledger.database)["jobs"][DONE]) as advance:
+    with progress_bar("Verifying", summarise(home, ledger.database)["jobs"][State.DONE]) as advance:
         for done, checks in enumerate(Verifier(home, Catalogue(ledger.database)).checks(), 1):
             for check in checks:
                 if not strict and (check.kind, check.status) == (RESULT, MISSING):
@@ -158,7 +168,7 @@ def import_history() -> None:
     """
     from ..db.database import EMBEDDED_NAME, Database
     from ..db.transfer import copy_history, count_jobs
-    from ..worker.supervisor import only_daemon
+    from ..service.supervisor import only_daemon
 
     home = options.load_home()
     if not (home.settings.database_url and (home.state / EMBEDDED_NAME).exists()):
@@ -203,7 +213,7 @@ def _intervene(
     action: Callable[[int], None], ids: Sequence[int], state: str, as_json: bool, *, must: bool
 ) -> None:
     """Unless it `must` be done, a job that is past helping is skipped and no failure."""
-    from ..worker.intervening import DeclinedError
+    from ..worker.upkeep.intervening import DeclinedError
 
     changed, skipped, failed = [], [], False
     with progress_bar("Jobs", len(ids)) as advance:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..config.logs import printable
+from ..web.phrases import psnr_change, short_path, two_decimals
 
 Record = dict[str, Any]
 
@@ -25,8 +26,8 @@ def job_lines(records: Sequence[Record], home: str) -> Iterator[str]:
             r["id"],
             r["state"],
             r["noise"],
-            psnr_change(r),
-            _number(r["seconds"]),
+            psnr_change(r["psnr_input"], r["psnr"], r["psnr_kind"]),
+            two_decimals(r["seconds"]),
             short_path(r["input"], home) + (f": {r['error']}" if r["error"] else ""),
         ]
         for r in records
@@ -51,23 +52,6 @@ def detail_lines(record: Record) -> Iterator[str]:
     return table(rows, "<<")
 
 
-def result_line(record: Record) -> str:
-    if record["error"]:
-        return printable(
-            f"{record['input']}: failed: {record['error']}. {record.get('remedy', '')}".rstrip()
-        )
-    level = None if record["sigma"] is None else f"sigma {record['sigma']:.1f}"
-    facts = (
-        record["noise"],
-        level,
-        "looks clean, so changed little" if record["details"].get("gentle") else None,
-        psnr_change(record),
-        f"{record['seconds']:.2f} s",
-        record["details"]["warning"],
-    )
-    return printable(f"{record['input']} -> {record['output']} ({', '.join(filter(None, facts))})")
-
-
 def finding_lines(record: Record) -> Iterator[str]:
     """One of `dctl doctor`'s. A path stays whole, so that it can be copied."""
     start = f"{record['level']:9}{record['check']:10}"
@@ -83,17 +67,6 @@ def finding_lines(record: Record) -> Iterator[str]:
         start = " " * len(start)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def psnr_change(record: Record) -> str | None:
-    if record["psnr_kind"] is None:
-        return None
-    before, after = (_number(record[key]) or "exact" for key in ("psnr_input", "psnr"))
-    return f"{before} -> {after} dB {record['psnr_kind']}"
-
-
 def _plain(value: object) -> str:
     """What JSON would nest, in words."""
     if isinstance(value, dict):
@@ -101,11 +74,3 @@ def _plain(value: object) -> str:
     if isinstance(value, list):
         return "; ".join(map(_plain, value))
     return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else str(value)
-
-
-def _number(value: float | None) -> str | None:
-    return None if value is None else f"{value:.2f}"
-
-
-def short_path(path: str, home: str) -> str:
-    return path.removeprefix(home + "/")

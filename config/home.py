@@ -10,9 +10,10 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from .engines import ENGINE_QUEUES, ENGINES
 from .errors import UnavailableError, UsageError
+from .noises import AUTO, INPAINT, NOISES
 from .settings import Handling, InboxHandling, InboxSettings, load_settings
-from .treatment import AUTO, BPFA, INPAINT, NOISES
 
 Place = PurePosixPath
 _FOLDERS = ("inbox", "outbox", "archive", "superseded", "failed", "references", "masks")
@@ -28,7 +29,7 @@ class Inbox:
     keep: bool = False
 
     def queue(self, noise: str) -> str:
-        return BPFA if self.handling.engine == BPFA else noise
+        return ENGINES[self.handling.engine].queue or noise
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,10 @@ class Home:
         self._all_roots = {**self.roots, "home": self.path, "host": Path("/")}
 
     @property
-    def uses_bpfa(self) -> bool:
-        return any(inbox.handling.engine == BPFA for inbox in self.inboxes.values())
+    def engine_queues(self) -> list[str]:
+        """The queues of the engines that have their own, where an inbox uses that engine."""
+        used = {ENGINES[inbox.handling.engine].queue for inbox in self.inboxes.values()}
+        return [queue for queue in ENGINE_QUEUES if queue in used]
 
     def create(self) -> None:
         """Make what a user drops files into. Folders for products appear with the first one."""

@@ -19,9 +19,11 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
+from .engines import DEFAULT_ENGINE
 from .errors import UsageError
+from .noises import AUTO
 from .output import Output
-from .treatment import AUTO, DEFAULT_ENGINE, Treatment
+from .treatment import Treatment
 
 FILE_NAME = "denoised.toml"
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ..config.outcome import State
 from .database import Database
-from .records import DONE, LIVE, Entry, Job, Result, job_of
+from .records import LIVE, Entry, Job, Result, job_of
 from .tables import jobs, names, results, roots
 
 _BATCH = 500
@@ -42,7 +43,7 @@ class Catalogue:
 
     def done(self) -> Iterator[Entry]:
         """Every done job, newest first. No transaction stays open between batches."""
-        query = _ENTRIES.where(jobs.c.state == DONE).order_by(jobs.c.id.desc()).limit(_BATCH)
+        query = _ENTRIES.where(jobs.c.state == State.DONE).order_by(jobs.c.id.desc()).limit(_BATCH)
         batch = self._entries(query)
         while batch:
             yield from reversed(batch)

@@ -16,8 +16,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from ..config.errors import UnavailableError, UsageError
 from ..config.home import Home
 from ..config.logs import without_passwords
+from .tables import REVISION
 
-REVISION = "0001"
 EMBEDDED_NAME = "denoised.db"
 _MIGRATION_LOCK = 0x64656E6F
 # A server that has lost power says nothing, and TCP would wait a quarter of an hour for it.

@@ -7,9 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..config.home import Home
+from ..config.outcome import State
 from .database import Database
 from .history import TREATED, Record, matching, newest, selected_ids
-from .records import DONE, FAILED
 from .selection import Selection
 from .tables import jobs, results
 
@@ -61,8 +61,10 @@ def digest_jobs(home: Home, database: Database, selection: Selection) -> Digest:
     with database.reading() as connection:
         which = _bounded(connection, selection)
         groups = _groups(connection, which)
-        good = [group for group in groups if group.state == DONE]
-        done, failed = (which & matching(Selection(states=(state,))) for state in (DONE, FAILED))
+        good = [group for group in groups if group.state == State.DONE]
+        done, failed = (
+            which & matching(Selection(states=(state,))) for state in (State.DONE, State.FAILED)
+        )
 
         def sample(wanted: sa.ColumnElement[bool], among: list[Group], most: int) -> list[Record]:
             """What the groups know of where and how many saves most of a search."""
@@ -84,7 +86,7 @@ def digest_jobs(home: Home, database: Database, selection: Selection) -> Digest:
                 for kind in {group.psnr_kind for group in good if group.scored}
                 if kind
             },
-            sample(failed, [group for group in groups if group.state == FAILED], _FAILURES),
+            sample(failed, [group for group in groups if group.state == State.FAILED], _FAILURES),
         )
 
 

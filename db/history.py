@@ -10,23 +10,25 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ..config.engines import ENGINE_QUEUES
 from ..config.errors import UsageError
 from ..config.home import Home, Place
-from ..config.treatment import BPFA
+from ..config.outcome import Outcome, State
 from .database import Database
-from .records import DONE, REPROCESSING, STATES, Outcome
+from .records import REPROCESSING
 from .selection import Selection
 from .tables import AnyText, attempts, jobs, results
 
 Record = dict[str, Any]
 
-# Until there is a result, the queue says what was detected. BPFA's queue takes any noise type.
-TREATED = sa.func.coalesce(results.c.noise, sa.func.nullif(jobs.c.queue, BPFA), jobs.c.folder)
+# Until there is a result, the queue says what was detected. An engine's queue takes any type.
+_DETECTED = sa.case((jobs.c.queue.not_in(ENGINE_QUEUES), jobs.c.queue))
+TREATED = sa.func.coalesce(results.c.noise, _DETECTED, jobs.c.folder)
 
 _BATCH = 2000
 _PLACES = {
     "input": jobs.c.place,
-    "output": sa.case((jobs.c.state == DONE, results.c.output)),
+    "output": sa.case((jobs.c.state == State.DONE, results.c.output)),
     "original": jobs.c.original,
     "reference": jobs.c.reference,
     "mask": jobs.c.mask,
@@ -62,7 +64,7 @@ def matching(selection: Selection) -> sa.ColumnElement[bool]:
     conditions = []
     if selection.states:
         # With IN, SQLite takes the index on state and then sorts every match, for each batch.
-        others = [state for state in STATES if state not in selection.states]
+        others = [state for state in State if state not in selection.states]
         conditions.append(jobs.c.state.not_in(others))
     if selection.noise:
         conditions.append((jobs.c.folder == selection.noise) | (selection.noise == TREATED))

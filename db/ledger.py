@@ -15,26 +15,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ..config.engines import ENGINE_QUEUES, QUEUES
 from ..config.errors import DenoisedError
 from ..config.files import Fingerprint
-from ..config.treatment import BPFA, QUEUES
+from ..config.outcome import Outcome, State
 from .database import Database
-from .records import (
-    CANCELLED,
-    DONE,
-    FAILED,
-    LIVE,
-    QUEUED,
-    REPROCESSING,
-    RUNNING,
-    Arrival,
-    Filing,
-    Job,
-    Outcome,
-    Redo,
-    fingerprint_of,
-    job_of,
-)
+from .records import LIVE, REPROCESSING, Arrival, Filing, Job, Redo, fingerprint_of, job_of
 from .tables import attempts, is_open, jobs, names, results, tallies
 
 LEASE_SECONDS = 30
@@ -42,7 +28,7 @@ LEASE_SECONDS = 30
 WINDOW = 16
 _RETRY_AFTER_CRASH_SECONDS = 2
 
-_READY = (jobs.c.state == QUEUED) & (jobs.c.not_before <= sa.bindparam("now"))
+_READY = (jobs.c.state == State.QUEUED) & (jobs.c.not_before <= sa.bindparam("now"))
 # A job that has had to wait goes behind those that have not, so it cannot starve them.
 _HEADS = sa.union_all(
     *(
@@ -55,18 +41,18 @@ _HEADS = sa.union_all(
         for queue in QUEUES
     )
 )
-_ANY_QUEUED = sa.select(jobs.c.id).where(jobs.c.state == QUEUED).limit(1)
+_ANY_QUEUED = sa.select(jobs.c.id).where(jobs.c.state == State.QUEUED).limit(1)
 _SERVED = _READY & jobs.c.queue.in_(sa.bindparam("queues", expanding=True))
 _PRIORITY = sa.select(jobs.c.priority).where(_SERVED, jobs.c.id == sa.bindparam("job"))
 _ANY_LIVE = sa.select(jobs.c.id).where(_SERVED, jobs.c.priority == LIVE).limit(1)
 _TAKE = (
     jobs.update()
-    .where(jobs.c.id == sa.bindparam("job"), jobs.c.state == QUEUED)
-    .values(state=RUNNING, attempt=jobs.c.attempt + 1, lease_until=sa.bindparam("until"))
+    .where(jobs.c.id == sa.bindparam("job"), jobs.c.state == State.QUEUED)
+    .values(state=State.RUNNING, attempt=jobs.c.attempt + 1, lease_until=sa.bindparam("until"))
     .returning(jobs)
 )
 # Built once, since building a statement costs more than running it. Parameters name what to set.
-_RUNNING = jobs.update().where(jobs.c.state == RUNNING).returning(jobs.c.id, jobs.c.attempt)
+_RUNNING = jobs.update().where(jobs.c.state == State.RUNNING).returning(jobs.c.id, jobs.c.attempt)
 _HELD = _RUNNING.where(jobs.c.id == sa.bindparam("job"), jobs.c.attempt == sa.bindparam("token"))
 _ATTEMPT = attempts.update().where(
     attempts.c.job_id == sa.bindparam("job"), attempts.c.number == sa.bindparam("token")
@@ -106,8 +92,8 @@ class Ledger:
                 if row and fingerprint_of(row) == arrival.fingerprint:
                     continue
                 version = {**_new_version(arrival.fingerprint, now), "not_before": 0}
-                if row and row.state in (QUEUED, RUNNING):
-                    idle = jobs.c.id == row.id, jobs.c.state == QUEUED, _UNDECIDED
+                if row and row.state in (State.QUEUED, State.RUNNING):
+                    idle = jobs.c.id == row.id, jobs.c.state == State.QUEUED, _UNDECIDED
                     if not connection.execute(jobs.update().where(*idle).values(version)).rowcount:
                         later.append(arrival)
                 elif still_there(arrival):  # a worker may have archived it since it was seen
@@ -161,7 +147,7 @@ class Ledger:
             connection.execute(sa.select(jobs.c.id).where(this).with_for_update())
             if not connection.scalar(sa.select(jobs.c.id).where(this, _UNDECIDED)):
                 return None
-            _release(connection, _RUNNING.where(this), "interrupted", {"state": QUEUED})
+            _release(connection, _RUNNING.where(this), "interrupted", {"state": State.QUEUED})
             return _take(connection, job_id, name)
 
     def renew(self, job: Job) -> bool:
@@ -234,26 +220,28 @@ class Ledger:
             "recheck_at": None if recheck_after is None else now + recheck_after,
         }
         # Should a power cut undo `done`, the next attempt finds every move made and says it again.
-        with self.database.writing(durable=state != DONE) as connection:
+        with self.database.writing(durable=state != State.DONE) as connection:
             if not _release(connection, _HELD, state, values | _token(job)):
                 raise LeaseLostError
-            if state == DONE:
+            if state == State.DONE:
                 connection.execute(self._tally, {"job": job.id})
 
     def reopen(self, job: Job, file: Arrival) -> bool:
         """Queue a failed or cancelled job again. False if another job is open for that file."""
         other = jobs.alias()
-        rival = sa.exists().where(other.c.place == file.place, other.c.state.in_((QUEUED, RUNNING)))
+        rival = sa.exists().where(
+            other.c.place == file.place, other.c.state.in_((State.QUEUED, State.RUNNING))
+        )
         values = {
             **dict.fromkeys(("finished_at", "error", "refusal", "remedy", "recheck_at")),
             **_arrival_columns(file),
             "original": None if job.priority == LIVE else job.place,
-            "state": QUEUED,
+            "state": State.QUEUED,
             "crashes": 0,
             "not_before": 0,
             "in_place": False,
         }
-        ended = jobs.c.id == job.id, jobs.c.state.in_((FAILED, CANCELLED)), ~rival
+        ended = jobs.c.id == job.id, jobs.c.state.in_((State.FAILED, State.CANCELLED)), ~rival
         with self.database.writing() as connection:
             if not connection.execute(jobs.update().where(*ended).values(values)).rowcount:
                 return False
@@ -265,7 +253,11 @@ class Ledger:
     ) -> None:
         """Put a job back at no cost to its attempts. `changed` is its file's new version."""
         now, outcome = time.time(), f"waiting: {reason}"
-        values: dict[str, Any] = {"state": QUEUED, "not_before": now + seconds, "error": reason}
+        values: dict[str, Any] = {
+            "state": State.QUEUED,
+            "not_before": now + seconds,
+            "error": reason,
+        }
         if changed:
             values |= _new_version(changed, now)
         # A long wait keeps its first and its latest attempt, and not one for every look.
@@ -277,12 +269,13 @@ class Ledger:
                 )
 
     def reroute(self, job: Job, queue: str) -> None:
-        values = {"state": QUEUED, "queue": queue, "error": None}
+        values = {"state": State.QUEUED, "queue": queue, "error": None}
         self._release(_HELD, f"moved to the queue {queue}", values | _token(job))
 
-    def dissolve_bpfa_queue(self) -> None:
-        """Its jobs join the queues of their noise types, since no inbox uses that engine now."""
-        waiting = jobs.c.state.in_((QUEUED, RUNNING)), jobs.c.queue == BPFA
+    def dissolve_engine_queues(self, keep: Sequence[str]) -> None:
+        """Jobs that wait for an engine which no inbox uses now join their noise types' queues."""
+        unused = [queue for queue in ENGINE_QUEUES if queue not in keep]
+        waiting = jobs.c.state.in_((State.QUEUED, State.RUNNING)), jobs.c.queue.in_(unused)
         with self.database.writing() as connection:
             connection.execute(jobs.update().where(*waiting).values(queue=jobs.c.folder))
 
@@ -293,18 +286,18 @@ class Ledger:
             crashes=jobs.c.crashes + 1
         )
         self._release(
-            count, f"crashed: {cause}", {"state": QUEUED, "not_before": again, "error": cause}
+            count, f"crashed: {cause}", {"state": State.QUEUED, "not_before": again, "error": cause}
         )
 
     def expire(self, *, worker: str | None = None) -> int:
         """Queue again what silent workers held, or what one that is known to be dead did."""
         over = _held_by(worker) if worker else jobs.c.lease_until < time.time()
-        return self._release(_RUNNING.where(over), "interrupted", {"state": QUEUED})
+        return self._release(_RUNNING.where(over), "interrupted", {"state": State.QUEUED})
 
     def running(self) -> list[tuple[int, str, float]]:
         """(job id, worker, start) of each attempt under way, oldest first."""
         query = sa.select(jobs.c.id, attempts.c.worker, attempts.c.started_at).where(
-            jobs.c.state == RUNNING, _LATEST_ATTEMPT
+            jobs.c.state == State.RUNNING, _LATEST_ATTEMPT
         )
         with self.database.reading() as connection:
             rows = connection.execute(query.order_by(attempts.c.started_at))
@@ -318,7 +311,7 @@ class Ledger:
     def _insert(self, connection: sa.Connection, rows: Sequence[dict[str, Any]]) -> int:
         if not rows:
             return 0
-        start = {"state": QUEUED, "created_at": time.time(), "attempt": 0, "crashes": 0}
+        start = {"state": State.QUEUED, "created_at": time.time(), "attempt": 0, "crashes": 0}
         insert = self.database.insert(jobs).on_conflict_do_nothing().returning(jobs.c.id)
         added = connection.execute(insert, [{**start, "in_place": False, **row} for row in rows])
         return len(added.all())

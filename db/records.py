@@ -6,14 +6,8 @@ from pathlib import PurePosixPath as Place
 from typing import Any, NamedTuple
 
 from ..config.files import Fingerprint
+from ..config.outcome import State
 
-STATES = QUEUED, RUNNING, DONE, FAILED, CANCELLED = (
-    "queued",
-    "running",
-    "done",
-    "failed",
-    "cancelled",
-)
 LIVE, REPROCESSING = 0, 1  # priorities: the lower goes first
 
 
@@ -67,27 +61,6 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What the pipeline did to one image."""
-
-    noise: str
-    engine: str
-    model: str | None
-    sigma: float | None
-    psnr_input: float | None
-    psnr: float | None
-    psnr_kind: str | None
-    peak: float | None
-    seconds: float
-    timings: dict[str, float]
-    device: str
-    megapixels: float
-    input_sha256: str
-    output_sha256: str
-    details: dict[str, Any]
-
-
-@dataclass(frozen=True)
 class Filing:
     """Where a recorded result and its original are going."""
 
@@ -125,7 +98,7 @@ class Entry(NamedTuple):
 
 def standing(history: Sequence[Entry]) -> Result | None:
     """The result that belongs in the outbox, among an original's jobs from oldest to newest."""
-    done = (result for job, result in reversed(history) if result and job.state == DONE)
+    done = (result for job, result in reversed(history) if result and job.state == State.DONE)
     return next((result for result in done if result.superseded_at is None), None)
 
 

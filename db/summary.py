@@ -7,11 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..config.home import Home
+from ..config.outcome import State
 from ..config.settings import FILE_NAME
 from .database import Database
 from .history import Record, timestamp
 from .presence import SILENT_SECONDS
-from .records import DONE, FAILED, QUEUED, REPROCESSING, RUNNING, STATES
+from .records import REPROCESSING
 from .tables import has_error, is_open, jobs, parts, schedules, tallies
 
 _RECENT_SECONDS = 300
@@ -26,11 +27,11 @@ def summarise(home: Home, database: Database) -> Record:
         ).all()
         tallied = connection.execute(sa.select(tallies)).all()
         noises = _per_noise(connection, tallied)
-        totals = {state: sum(row[state] for row in noises.values()) for state in STATES}
+        totals = {state: sum(row[state] for row in noises.values()) for state in State}
         oldest = connection.scalar(sa.select(jobs.c.created_at).where(jobs.c.id == _first_queued()))
         rate = _jobs_per_minute(connection, now)
-        waiting = _troubled(home, connection, QUEUED)
-        failures = _troubled(home, connection, FAILED)
+        waiting = _troubled(home, connection, State.QUEUED)
+        failures = _troubled(home, connection, State.FAILED)
         reprocessing = connection.scalar(
             sa.select(sa.func.count()).where(is_open, jobs.c.priority == REPROCESSING)
         )
@@ -39,7 +40,7 @@ def summarise(home: Home, database: Database) -> Record:
     coming = [
         {"name": each["name"], "at": each["next_at"]} for each in timetable if each["next_at"]
     ]
-    left = totals[QUEUED] + totals[RUNNING]
+    left = totals[State.QUEUED] + totals[State.RUNNING]
     return {
         "home": str(home.path),
         "parts": [_part(row) for row in sorted(alive, key=lambda row: row.name)],
@@ -63,15 +64,15 @@ def _per_noise(connection: sa.Connection, tallied: Sequence[sa.Row[Any]]) -> dic
     """Done jobs count under the noise that was treated, and the others under their queue."""
     undone = connection.execute(
         sa.select(jobs.c.state, jobs.c.queue, sa.func.count())
-        .where(jobs.c.state.in_([state for state in STATES if state != DONE]))
+        .where(jobs.c.state.in_([state for state in State if state != State.DONE]))
         .group_by(jobs.c.state, jobs.c.queue)
     )
     counts = {(state, queue): count for state, queue, count in undone}
     found = {}
     for noise in sorted({queue for _, queue in counts} | {row.noise for row in tallied}):
         own = [row for row in tallied if row.noise == noise]
-        found[noise] = {state: counts.get((state, noise), 0) for state in STATES}
-        found[noise] |= {DONE: sum(row.done for row in own), **_gains(own)}
+        found[noise] = {state: counts.get((state, noise), 0) for state in State}
+        found[noise] |= {State.DONE: sum(row.done for row in own), **_gains(own)}
     return found
 
 
@@ -90,7 +91,7 @@ def _gains(tallied: Sequence[sa.Row[Any]]) -> Record:
 
 
 def _first_queued() -> sa.ScalarSelect[Any]:
-    return sa.select(sa.func.min(jobs.c.id)).where(jobs.c.state == QUEUED).scalar_subquery()
+    return sa.select(sa.func.min(jobs.c.id)).where(jobs.c.state == State.QUEUED).scalar_subquery()
 
 
 def _jobs_per_minute(connection: sa.Connection, now: float) -> float | None:
@@ -140,7 +141,9 @@ def _schedules(home: Home, connection: sa.Connection) -> list[Record]:
 
 def _unserved(alive: Any, noises: dict[str, Record]) -> list[str]:
     served = {queue for row in alive for queue in row.queues or ()}
-    return [queue for queue, counts in noises.items() if counts[QUEUED] and queue not in served]
+    return [
+        queue for queue, counts in noises.items() if counts[State.QUEUED] and queue not in served
+    ]
 
 
 def _problems(alive: Any, unserved: list[str], timetable: list[Record]) -> list[str]:

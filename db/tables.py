@@ -8,7 +8,9 @@ from urllib.parse import quote, unquote
 import sqlalchemy as sa
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, Table, Text
 
-from .records import QUEUED, RUNNING, STATES
+from ..config.outcome import State
+
+REVISION = "0001"  # of the newest migration
 
 
 class AnyText(sa.TypeDecorator[str]):
@@ -69,14 +71,14 @@ jobs = Table(
     Column("mask", PlaceText),  # likewise
     Column("in_place", Boolean, nullable=False),  # finished, and its file is still in the inbox
     Column("recheck_at", Double, index=True),
-    sa.CheckConstraint(f"state IN {STATES}", name="known_state"),
+    sa.CheckConstraint(f"state IN {tuple(map(str, State))}", name="known_state"),
     sa.CheckConstraint(
-        f"(state = '{RUNNING}') = (lease_until IS NOT NULL)", name="leased_while_running"
+        f"(state = '{State.RUNNING}') = (lease_until IS NOT NULL)", name="leased_while_running"
     ),
     sa.Index("ix_jobs_state_queue", "state", "queue", "priority", "not_before", "id"),
     sqlite_autoincrement=True,  # a spent budget deletes jobs, and logs have named their ids
 )
-is_open = jobs.c.state.in_((QUEUED, RUNNING))
+is_open = jobs.c.state.in_((State.QUEUED, State.RUNNING))
 sa.Index(
     "one_open_job_per_place",
     jobs.c.place,

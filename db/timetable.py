@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ..config.outcome import State
 from .database import Database
-from .records import QUEUED
 from .tables import has_error, is_open, jobs, schedules
 
 SCAN_LEASE_SECONDS = 30
@@ -73,7 +73,11 @@ class Timetable:
         with self._database.writing() as connection:
             if not (ended := connection.scalars(close).all()):
                 return 0
-            unstarted = jobs.c.state == QUEUED, jobs.c.schedule.in_(ended), jobs.c.attempt == 0
+            unstarted = (
+                jobs.c.state == State.QUEUED,
+                jobs.c.schedule.in_(ended),
+                jobs.c.attempt == 0,
+            )
             return connection.execute(jobs.delete().where(*unstarted)).rowcount
 
     def _change(self, name: str, values: dict[str, Any]) -> None:

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..config.engines import DEFAULT_ENGINE
 from ..config.errors import UsageError
-from ..config.treatment import AUTO, DEFAULT_ENGINE, INPAINT, Treatment
+from ..config.noises import AUTO, INPAINT
+from ..config.treatment import Treatment
+from .arrays.planes import Mask
+from .arrays.window import Samples
 from .denoiser import Denoiser, channel_groups
-from .planes import Mask
-from .window import Samples
 
 _MOST_CHANNELS = 64
 

@@ -8,24 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..config.engines import DEFAULT_ENGINE, ENGINES, explain_untreated
 from ..config.errors import UsageError
-from ..config.treatment import (
-    AUTO,
-    BPFA,
-    DEFAULT_ENGINE,
-    ENGINES,
-    INPAINT,
-    NONE,
-    Treatment,
-    refusal,
-)
-from .detection import MIXED, RANDOM, VISIBLE, Detector, FileFacts
-from .devices import choose_device
-from .engines import dictionary
-from .library import Library
-from .noise import NOISE_TYPES
-from .plan import Facts, Plan, Step, in_own_units, in_user_units
-from .planes import (
+from ..config.noises import AUTO, INPAINT, NONE
+from ..config.treatment import Treatment
+from .arrays.planes import (
     FEW_MISSING,
     SMALLEST,
     Mask,
@@ -36,8 +23,15 @@ from .planes import (
     specimens,
     split_missing,
 )
-from .window import Samples, choose_window
+from .arrays.window import Samples, choose_window
+from .detection.detector import MIXED, RANDOM, VISIBLE, Detector, FileFacts
+from .engines import dictionary
+from .noise import NOISE_TYPES
+from .plan import Facts, Plan, Step, in_own_units, in_user_units
+from .runtime.devices import choose_device
+from .runtime.library import Library
 
+BPFA = "bpfa"
 _PROBE = 384  # the side of the piece in which to look for a second type of noise
 _TRUSTED_ESTIMATE = 1.5  # the most dB by which a model was off, on average, when it was validated
 _HARMLESS = 1.9 / 255  # a root mean square change that leaves 42 dB, rounding included
@@ -64,7 +58,7 @@ class Denoiser:
         file: FileFacts | None = None,
     ) -> Plan:
         """Judge the range, noise type and level from one plane, or a few of a stack."""
-        treatment = self.library.settle(treatment)
+        treatment = self.library.resolve_treatment(treatment)
         prepared = [
             _prepare(plane, treatment, no_data, mask)
             for plane, mask in zip(planes, masks or [None] * len(planes), strict=True)
@@ -203,8 +197,8 @@ def _is_invisible(steps: Sequence[Step], engine: str) -> bool:
 
 
 def _nearest_treated(noise: str, engine: str) -> str:
-    if noise in ENGINES[engine]:
+    if noise in ENGINES[engine].noises:
         return noise
     if noise in RANDOM:
         return "awg"
-    raise UsageError(f"auto found {noise}, and {refusal(engine, noise)}")
+    raise UsageError(f"auto found {noise}, and {explain_untreated(engine, noise)}")

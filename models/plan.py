@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..config.treatment import INPAINT, NONE, Treatment
-from .planes import Mask
-from .window import Samples, Window
+from ..config.noises import INPAINT, NONE
+from ..config.treatment import Treatment
+from .arrays.planes import Mask
+from .arrays.window import Samples, Window
 
 _BAND_SAMPLES = 100_000
 _FAINTEST_JUDGED = 2 / 255  # models have not learnt to estimate the error of fainter noise

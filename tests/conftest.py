@@ -14,8 +14,8 @@ from denoised.config.treatment import Treatment
 from denoised.db.database import Database
 from denoised.db.ledger import Ledger
 from denoised.models.denoiser import Denoiser
-from denoised.worker.batch import collect, denoise_files
-from denoised.worker.pipeline import Request
+from denoised.pipeline.batch import collect, denoise_files
+from denoised.pipeline.decode import Request
 
 SERVERS = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "servers.py"))
 

@@ -6,11 +6,11 @@ from click.testing import CliRunner
 from helpers import put
 
 from denoised.cli.main import dctl
+from denoised.config.engines import QUEUES
 from denoised.config.files import fingerprint
-from denoised.config.treatment import QUEUES
 from denoised.db.history import list_jobs
 from denoised.db.records import Arrival
-from denoised.worker.runner import Runner
+from denoised.worker.jobs.runner import Runner
 
 
 def invoke(*arguments):

@@ -3,15 +3,15 @@
 from helpers import encoded, files_in, picture, put, spoil
 
 from denoised.config.files import fingerprint
-from denoised.config.treatment import NOISES
+from denoised.config.noises import NOISES
 from denoised.db.catalogue import Catalogue
 from denoised.db.database import Database
 from denoised.db.history import show_job
 from denoised.db.ledger import Ledger
 from denoised.db.records import Arrival
 from denoised.db.tables import jobs
-from denoised.worker.rechecking import Rechecker
-from denoised.worker.runner import Runner
+from denoised.scheduler.rechecking import Rechecker
+from denoised.worker.jobs.runner import Runner
 
 CLEAN = picture(1, 64)
 A, B = (encoded(spoil(CLEAN, seed=seed)) for seed in (1, 2))

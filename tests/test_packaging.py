@@ -4,9 +4,9 @@ import tomllib
 from pathlib import Path
 
 from denoised.config.model_files import SHIPPED
-from denoised.config.treatment import AUTO, NOISES
-from denoised.models.model_file import load_model
+from denoised.config.noises import AUTO, NOISES
 from denoised.models.noise import NOISE_TYPES
+from denoised.models.runtime.model_file import load_model
 from denoised.models.training.recipes import RECIPES
 
 ROOT = Path(__file__).parent.parent
@@ -30,7 +30,7 @@ def test_every_noise_type_has_a_queue_and_trained_weights():
 
 
 def test_the_light_parts_do_not_import_torch():
-    parts = "cli.main db.summary watcher.watcher worker.scheduler worker.supervisor"
+    parts = "cli.main db.summary watcher.watcher scheduler.scheduler service.supervisor"
     imports = "; ".join(f"import denoised.{part}" for part in parts.split())
     code = f"{imports}; import sys; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

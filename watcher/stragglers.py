@@ -6,11 +6,11 @@ from pathlib import Path
 from ..config.files import SIDECAR_SUFFIXES, Fingerprint
 from ..config.home import Home, Place
 from ..config.logs import about_job
+from ..config.outcome import State
 from ..db.catalogue import Catalogue
-from ..db.records import DONE
-from ..worker.arrival import is_being_written
-from ..worker.roots import Roots
-from ..worker.sidecars import ANY_IMAGE_SUFFIX, carry_sidecars, first_file
+from ..storage.arrival import is_being_written
+from ..storage.roots import Roots
+from ..storage.sidecars import ANY_IMAGE_SUFFIX, carry_sidecars, first_file
 
 # Scanners use a name again. After this long, a sidecar is likelier to be early for the next image.
 _LATEST_SECONDS = 24 * 3600
@@ -38,7 +38,11 @@ class Stragglers:
         is_inside = path.parent.resolve() == path.parent
         if not (timely and is_inside and original.exists()) or is_being_written(path):
             return
-        if result and job.state == DONE and (output := self._roots.mounted(result.output)).exists():
+        if (
+            result
+            and job.state == State.DONE
+            and (output := self._roots.mounted(result.output)).exists()
+        ):
             carry_sidecars(dropped, output)
         carry_sidecars(dropped, original, move=True)
         with about_job(job.id):

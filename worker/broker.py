@@ -14,9 +14,9 @@ from kombu.entity import Queue
 from kombu.transport import filesystem
 from kombu.utils.json import dumps, loads
 
+from ..config.engines import QUEUES
 from ..config.errors import UsageError
 from ..config.home import Home
-from ..config.treatment import QUEUES
 
 TASK = "denoised.denoise"
 _POLL_SECONDS = 0.05

@@ -11,7 +11,7 @@ from typing import TypeVar
 import torch
 
 from ...config.errors import UsageError
-from ..devices import choose_device
+from ..runtime.devices import choose_device
 from . import sweep, sweep_torch
 from .records import Codes, Local, Shared
 

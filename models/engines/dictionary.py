@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...config.treatment import INPAINT
+from ...config.noises import INPAINT
 from ..noise.impulses import Impulses
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...config.treatment import DEFAULT_ENGINE
+from ...config.engines import DEFAULT_ENGINE
 from .base import Engine, Shape
 from .gated import Block, fuse
 

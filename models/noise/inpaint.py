@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...config.treatment import INPAINT
+from ...config.noises import INPAINT
 from .base import Example, Network, NoiseType, Problem, centred, no_level
 from .dice import Dice
 from .filters import blur, fill_holes, gaussian_taps

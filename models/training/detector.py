@@ -11,9 +11,9 @@ from safetensors.torch import save
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...config.treatment import NONE
-from ..detection import CLASSES, MIXED, RANDOM, VISIBLE, Detector
-from ..evidence import measure
+from ...config.noises import NONE
+from ..detection.detector import CLASSES, MIXED, RANDOM, VISIBLE, Detector
+from ..detection.evidence import measure
 from ..noise import NOISE_TYPES
 from ..noise.camera import as_photographed
 from ..noise.dice import Dice

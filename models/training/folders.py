@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from ...config.errors import UsageError
-from ..planes import split_missing
-from ..window import Samples as Pixels
-from ..window import choose_window
+from ..arrays.planes import split_missing
+from ..arrays.window import Samples as Pixels
+from ..arrays.window import choose_window
 
 SMALLEST, CROP = 72, 96  # sides: of any image, and of a training crop where all images allow it
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..devices import has_bfloat16
 from ..engines.pyramid import Pyramid
 from ..noise.base import NoiseType
 from ..noise.dice import Dice
+from ..runtime.devices import has_bfloat16
 from .corpus import Corpus
 
 MOST_CROPS = 16_000

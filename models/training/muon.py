@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from ..devices import has_bfloat16
+from ..runtime.devices import has_bfloat16
 
 _MOMENTUM = 0.95
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...config.engines import DEFAULT_ENGINE, ENGINES
 from ...config.errors import UsageError
 from ...config.model_files import SHIPPED, SUFFIX, keep_copy, model_label, model_name
-from ...config.treatment import DEFAULT_ENGINE, ENGINES, INPAINT
+from ...config.noises import INPAINT
 from ..engines import NETWORKS, Engine
-from ..model_file import Card, install_model, load_model
 from ..noise import NOISE_TYPES
+from ..runtime.model_file import Card, install_model, load_model
 from .corpus import CleanCorpus, PairedCorpus, whole_examples
 from .folders import Pixels, hold_out, load_folders, load_pairs, middle
 from .trainer import Run, train, validate
@@ -54,7 +55,7 @@ _SIZES = {
 RECIPES = {
     recipe.name: recipe
     for engine in NETWORKS
-    for noise in ENGINES[engine]
+    for noise in ENGINES[engine].noises
     for channels, scale in ({1: 1, 3: 1} if engine == DEFAULT_ENGINE else {1: 0.4}).items()
     for recipe in [Recipe(engine, noise, channels, scale * _SHARES.get(noise, 0.7))]
 }

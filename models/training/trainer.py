@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
-from ..devices import has_bfloat16
 from ..engines import Engine
 from ..engines.pyramid import Pyramid
-from ..model_file import Card, save_model
 from ..noise import NOISE_TYPES
 from ..noise.base import Example, NoiseType
 from ..noise.dice import Dice
+from ..runtime.devices import has_bfloat16
+from ..runtime.model_file import Card, save_model
 from .corpus import Corpus
 from .judging import MOST_CROPS, train_judge
 from .optimisers import Optimiser, PaperOptimiser, squared_error

@@ -8,7 +8,7 @@ from helpers import as_bytes, encoded, picture, put, spoil
 from PIL import Image
 
 from denoised.cli.main import dctl
-from denoised.models.quality import psnr
+from denoised.models.arrays.quality import psnr
 
 QUICK = "--atoms 64 --effort 0.4 --json"
 

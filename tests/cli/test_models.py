@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from denoised.cli.main import dctl
 from denoised.config.model_files import SHIPPED
-from denoised.models.quality import psnr
+from denoised.models.arrays.quality import psnr
 
 
 @pytest.fixture

@@ -14,12 +14,12 @@ from histories import invoke, run_files
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from denoised.cli.report import gallery
 from denoised.db.database import Database
 from denoised.db.digest import digest_jobs
 from denoised.db.ledger import Ledger
 from denoised.db.selection import Selection
 from denoised.db.tables import jobs, results
+from denoised.web.report import gallery
 
 CLEAN = picture()
 NOISY = spoil(CLEAN)

@@ -10,7 +10,7 @@ from histories import invoke, queue_files, run_files
 from rich.cells import cell_len
 
 from denoised.cli.status_view import status_lines
-from denoised.config.treatment import QUEUES
+from denoised.config.engines import QUEUES
 from denoised.db.presence import Presence
 from denoised.db.summary import summarise
 

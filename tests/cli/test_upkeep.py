@@ -7,7 +7,7 @@ from helpers import put
 from histories import invoke
 from sites import A, B, after
 
-from denoised.worker.pipeline import Pipeline
+from denoised.pipeline.decode import Pipeline
 
 
 def test_a_cancelled_file_goes_to_failed_and_a_retry_brings_it_back(site):

@@ -10,13 +10,14 @@ from alembic.migration import MigrationContext
 from denoised.config.errors import UsageError
 from denoised.config.files import Fingerprint
 from denoised.config.home import Place
+from denoised.config.outcome import Outcome
 from denoised.db import ledger as ledger_module
-from denoised.db.database import REVISION, Database
+from denoised.db.database import Database
 from denoised.db.history import list_jobs, show_job
 from denoised.db.ledger import WINDOW, LeaseLostError
-from denoised.db.records import Arrival, Outcome
+from denoised.db.records import Arrival
 from denoised.db.summary import summarise
-from denoised.db.tables import metadata
+from denoised.db.tables import REVISION, metadata
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from denoised.models.quality import psnr
+from denoised.models.arrays.quality import psnr
 
 CODECS = {
     "png": (lambda path, a: path.write_bytes(imagecodecs.png_encode(a)), imagecodecs.imread),

@@ -4,7 +4,7 @@ import tifffile
 from helpers import picture, spoil
 from PIL import Image
 
-from denoised.models.quality import psnr
+from denoised.models.arrays.quality import psnr
 
 
 def stack(sigmas=(2, 25), times=3):

@@ -10,7 +10,7 @@ from PIL import Image
 
 from denoised.config.treatment import Treatment
 from denoised.models import denoise
-from denoised.models.quality import psnr
+from denoised.models.arrays.quality import psnr
 from denoised.models.synthetic import page
 
 # The least gain in dB, in grey and in colour: about a decibel under what the weights give.

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from denoised.config.treatment import Treatment
 from denoised.models import denoise
+from denoised.models.arrays.quality import psnr
 from denoised.models.engines.matching import nearest
 from denoised.models.engines.mlp import Mlp, MlpShape
-from denoised.models.quality import psnr
 
 # The least gain in dB: about a decibel under what each engine gives.
 FLOORS = {

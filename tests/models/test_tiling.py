@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from denoised.config.model_files import SHIPPED
 from denoised.models import denoise
-from denoised.models.devices import has_bfloat16
-from denoised.models.model_file import load_model
+from denoised.models.arrays.quality import psnr
 from denoised.models.noise import NOISE_TYPES
-from denoised.models.quality import psnr
-from denoised.models.tiling import TiledNetwork, spans
+from denoised.models.runtime.devices import has_bfloat16
+from denoised.models.runtime.model_file import load_model
+from denoised.models.runtime.tiling import TiledNetwork, spans
 
 CPU = torch.device("cpu")
 

@@ -14,14 +14,14 @@ from denoised.config.errors import ModelError, UsageError
 from denoised.config.model_files import SHIPPED
 from denoised.config.treatment import Treatment
 from denoised.models import denoise
+from denoised.models.arrays.quality import psnr
 from denoised.models.denoiser import Denoiser
-from denoised.models.detection import CLASSES, FILE_NAME, Detector
+from denoised.models.detection.detector import CLASSES, FILE_NAME, Detector
 from denoised.models.engines.mlp import Mlp, MlpShape
 from denoised.models.engines.pyramid import Pyramid, PyramidShape
-from denoised.models.model_file import load_model
 from denoised.models.noise import NOISE_TYPES
 from denoised.models.noise.dice import Dice
-from denoised.models.quality import psnr
+from denoised.models.runtime.model_file import load_model
 from denoised.models.training.corpus import PairedCorpus, whole_examples
 from denoised.models.training.detector import train_detector
 from denoised.models.training.folders import load_pairs

@@ -10,7 +10,7 @@ from sites import CLEAN, A, B
 from denoised.config.files import fingerprint
 from denoised.config.model_files import SHIPPED
 from denoised.watcher.watcher import Watcher
-from denoised.worker.intervening import Intervention
+from denoised.worker.upkeep.intervening import Intervention
 
 HOLES = np.random.default_rng(0).random(CLEAN.shape) < 0.5
 HOLED, MASK = encoded(CLEAN * ~HOLES), encoded(HOLES.astype(np.uint8) * 255)

@@ -11,10 +11,10 @@ from denoised.config.errors import UnavailableError, UsageError
 from denoised.config.model_files import SHIPPED
 from denoised.db.catalogue import Catalogue
 from denoised.db.ledger import Ledger
-from denoised.worker import disk
-from denoised.worker.reprocess import Scope, Survey
-from denoised.worker.roots import Roots
-from denoised.worker.superseding import Superseder
+from denoised.storage import disk
+from denoised.storage.roots import Roots
+from denoised.worker.filing.superseding import Superseder
+from denoised.worker.upkeep.reprocess import Scope, Survey
 
 WEAKER = "strength = 0.5\n"
 

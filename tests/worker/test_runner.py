@@ -20,12 +20,12 @@ from denoised.db.history import show_job
 from denoised.db.ledger import Ledger
 from denoised.db.summary import summarise
 from denoised.models.denoiser import Denoiser
-from denoised.worker import disk
-from denoised.worker import runner as runner_module
-from denoised.worker.attempt import MOST_CRASHES
-from denoised.worker.filing import Filer
-from denoised.worker.pipeline import Pipeline
-from denoised.worker.roots import MARKER
+from denoised.pipeline.decode import Pipeline
+from denoised.storage import disk
+from denoised.storage.roots import MARKER
+from denoised.worker.filing.filer import Filer
+from denoised.worker.jobs import runner as runner_module
+from denoised.worker.jobs.attempt import MOST_CRASHES
 
 
 def test_a_job_ends_with_its_result_its_original_and_its_record(site):
@@ -429,7 +429,7 @@ def test_bpfa_jobs_keep_to_their_own_queue_and_follow_the_settings(make_site):
     assert site.ledger.heads() == [(1, 1, "bpfa"), (2, 0, "bpfa")]
     assert summarise(site.home, site.ledger.database)["unserved_queues"] == ["bpfa"]
     site = make_site()
-    site.ledger.dissolve_bpfa_queue()
+    site.ledger.dissolve_engine_queues(keep=site.home.engine_queues)
     assert site.work()["engine"] == "pyramid"
 
 

@@ -4,9 +4,9 @@ import pytest
 from helpers import picture
 
 from denoised.config.errors import UsageError
+from denoised.models.arrays.quality import psnr
 from denoised.models.bpfa import Options, restore
 from denoised.models.bpfa.compiled import compiled
-from denoised.models.quality import psnr
 
 QUICK = Options(atoms=64, effort=0.5)
 

@@ -1,0 +1,1 @@
+"""Samples of any type and range as the images that engines take, and back."""

@@ -1,0 +1,1 @@
+"""Finds which noise an image has."""

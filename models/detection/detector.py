@@ -1,0 +1,88 @@
+"""Tells which noise dominates an image, if any: a small perceptron on measured evidence."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from ...config.model_files import SHIPPED
+from ...config.noises import NONE
+from ..noise import NOISE_TYPES
+from ..noise.impulses import has_impulses
+from ..noise.poisson import Poisson, is_even
+from .evidence import measure
+
+RANDOM = ("awg", "poisson", "camera")
+MIXED = {name: f"{name} and noise" for name in ("stripe", "salt-pepper")}
+CLASSES = (NONE, *(n for n, noise in NOISE_TYPES.items() if noise.detectable), *MIXED.values())
+FILE_NAME = "detector.safetensors"
+VISIBLE = 2.5 / 255  # the detector learns fainter noise neither as its type nor as clean
+_WIDTH = 128
+_HIGH_ISO, _LOW_QUALITY = 800, 60
+_EXPECTED_ODDS = 4  # how much likelier a type is where the file's facts point to it
+
+FileFacts = Mapping[str, int]  # `iso` and `jpeg_quality`, where known
+
+
+class Detector(nn.Module):
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.BatchNorm1d(features, affine=False),
+            nn.Linear(features, _WIDTH),
+            nn.GELU(),
+            nn.Linear(_WIDTH, _WIDTH),
+            nn.GELU(),
+            nn.Linear(_WIDTH, len(CLASSES)),
+        )
+
+    @classmethod
+    def load(cls, folder: Path = SHIPPED) -> "Detector":
+        weights = load_file(folder / FILE_NAME)
+        detector = cls(len(weights["layers.0.running_mean"]))
+        detector.load_state_dict(weights)
+        return detector.eval()
+
+    def forward(self, evidence: Tensor) -> Tensor:
+        return self.layers(evidence)
+
+    @torch.no_grad()
+    def detect(
+        self, images: Sequence[Tensor], file: FileFacts | None = None
+    ) -> tuple[str, dict[str, float]]:
+        """The noise type that planes of one stack share, and the probability of each likely one.
+
+        The probabilities are from the pixels. The file's facts decide only where those leave doubt
+        whether there is noise at all, since a file may have been reduced or cleaned since.
+        """
+        chances = self(torch.stack([measure(image) for image in images])).softmax(1).mean(0)
+        likely = {
+            name: round(p, 3)
+            for name, p in zip(CLASSES, chances.tolist(), strict=True)
+            if p >= 0.01
+        }
+        firsts = [name for name in CLASSES if name not in MIXED.values()]
+        noise = max(firsts, key=lambda n: likely.get(n, 0) + likely.get(MIXED.get(n, ""), 0))
+        if noise == "salt-pepper" and not any(map(has_impulses, images)):
+            noise = NONE
+        if noise == NONE:
+            odds = {NONE: 1, **_expected(file or {})}
+            noise = max(odds, key=lambda name: odds[name] * likely.get(name, 0))
+        if noise == "poisson" and "awg" in likely and all(map(_is_even, images)):
+            noise = "awg"
+        return noise, likely
+
+
+def _expected(file: FileFacts) -> dict[str, int]:
+    """The factor by which the file's facts raise the odds of each type."""
+    signs = {
+        "camera": file.get("iso", 0) >= _HIGH_ISO,
+        "jpeg": file.get("jpeg_quality", 100) <= _LOW_QUALITY,
+    }
+    return {noise: _EXPECTED_ODDS for noise, sign in signs.items() if sign}
+
+
+def _is_even(image: Tensor) -> bool:
+    return is_even(Poisson().estimate(image), image)

@@ -1,0 +1,1 @@
+"""Devices, model files, and running a network over an image of any size."""

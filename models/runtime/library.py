@@ -1,0 +1,62 @@
+"""Finds the model for a treatment, and keeps it warm until its file changes."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+
+from ...config.engines import DEFAULT_ENGINE
+from ...config.errors import ModelError, UsageError
+from ...config.model_files import SHIPPED, SUFFIX, model_name
+from ...config.noises import AUTO
+from ...config.treatment import Treatment
+from .model_file import load_model
+from .tiling import TiledNetwork
+
+
+class Library:
+    """Model files in `own` are used in place of the shipped ones of the same name."""
+
+    def __init__(self, device: torch.device, own: Path | None) -> None:
+        self._device, self._folders = device, [*filter(None, [own]), SHIPPED]
+        self._load = lru_cache(32)(self._load_version)
+
+    def resolve_treatment(self, treatment: Treatment) -> Treatment:
+        """A model file decides the engine and the noise type, unless another was asked for."""
+        if treatment.model is None:
+            return treatment
+        card = self._open(treatment.model).model.card
+        asked = treatment.noise if treatment.sigma is None else "awg"
+        if asked not in (AUTO, card.noise) or treatment.engine not in (DEFAULT_ENGINE, card.engine):
+            raise ModelError(
+                f"{treatment.model} is a {card.engine} model for {card.noise}, "
+                f"not a {treatment.engine} one for {asked}"
+            )
+        return Treatment(
+            card.noise, card.engine, treatment.sigma, treatment.strength, treatment.model
+        )
+
+    def network(self, treatment: Treatment, noise: str, channels: int) -> TiledNetwork:
+        """The model for these channels, or else a grey one, which takes them one at a time."""
+        if treatment.model:
+            network = self._open(treatment.model)
+            if network.model.network.shape.outputs > channels:
+                raise UsageError(f"{treatment.model} is a colour model, and the image is not RGB")
+            return network
+        names = (model_name(treatment.engine, noise, count) for count in (channels, 1))
+        paths = [folder / f"{name}{SUFFIX}" for name in names for folder in self._folders]
+        path = next(filter(Path.exists, paths), paths[-1])
+        network = self._open(path)
+        if network.model.name != path.stem:
+            raise ModelError(f"{path} holds {network.model.name}; rename or remove it")
+        return network
+
+    def _open(self, path: Path) -> TiledNetwork:
+        try:
+            status = path.stat()
+        except OSError as error:
+            raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
+        return self._load(path, (status.st_ino, status.st_mtime_ns, status.st_size))
+
+    def _load_version(self, path: Path, _version: object) -> TiledNetwork:
+        return TiledNetwork(load_model(path), self._device)

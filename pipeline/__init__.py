@@ -1,0 +1,1 @@
+"""One image file in, one result file out. It knows no database."""

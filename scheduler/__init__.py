@@ -1,0 +1,1 @@
+"""Feeds the broker, runs the schedules, recovers from crashes and serves metrics."""

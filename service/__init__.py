@@ -1,0 +1,1 @@
+"""Running the whole product on one host: the supervisor, doctor and demo."""

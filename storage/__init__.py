@@ -1,0 +1,1 @@
+"""Where files are kept, and operations on them that survive a crash."""

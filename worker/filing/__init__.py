@@ -1,0 +1,1 @@
+"""Puts results, originals and the files that belong to them into place."""

@@ -1,0 +1,1 @@
+"""What an operator does to finished or waiting jobs: reprocess, retry, cancel, verify."""
