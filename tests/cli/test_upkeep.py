@@ -7,7 +7,7 @@ from helpers import put
 from histories import invoke
 from sites import A, B, after
 
-from denoised.pipeline.decode import Pipeline
+from denoised.worker.jobs import attempt
 
 
 def test_a_cancelled_file_goes_to_failed_and_a_retry_brings_it_back(site):
@@ -25,7 +25,7 @@ def test_a_cancelled_file_goes_to_failed_and_a_retry_brings_it_back(site):
 
 def test_a_job_cancelled_while_it_runs_publishes_nothing(site, monkeypatch):
     site.drop("inbox/awg/a.png", A)
-    after(monkeypatch, Pipeline, "plan", lambda: invoke("cancel", "1"))
+    after(monkeypatch, attempt, "plan_file", lambda: invoke("cancel", "1"))
     assert site.work()["state"] == "cancelled"
     assert (site.files("outbox"), (site.path / "failed/awg/a.png").read_bytes()) == ([], A)
 

@@ -20,10 +20,10 @@ from denoised.db.history import show_job
 from denoised.db.ledger import Ledger
 from denoised.db.summary import summarise
 from denoised.models.denoiser import Denoiser
-from denoised.pipeline.decode import Pipeline
 from denoised.storage import disk
 from denoised.storage.roots import MARKER
 from denoised.worker.filing.filer import Filer
+from denoised.worker.jobs import attempt
 from denoised.worker.jobs import runner as runner_module
 from denoised.worker.jobs.attempt import MOST_CRASHES
 
@@ -146,7 +146,7 @@ def test_a_file_or_sidecar_still_open_for_writing_waits(site, name):
 
 def test_a_file_rewritten_while_it_is_denoised_is_done_as_its_new_version(site, monkeypatch):
     path = site.drop("inbox/awg/a.png", A)
-    after(monkeypatch, Pipeline, "write", lambda: put(path, B))
+    after(monkeypatch, attempt, "make_result", lambda: put(path, B))
     assert (site.work()["state"], site.files("outbox")) == ("queued", [])
     assert Path(site.work()["original"]).read_bytes() == B
 
@@ -182,7 +182,7 @@ def test_a_file_taken_back_cancels_its_job(site):
 @pytest.mark.parametrize(
     ("owner", "step"),
     [
-        (Pipeline, "write"),
+        (attempt, "make_result"),
         (Ledger, "record"),
         (Filer, "publish"),
         (disk, "move_or_copy"),
@@ -205,7 +205,7 @@ def test_a_power_cut_after_any_step_loses_and_doubles_nothing(site, monkeypatch,
 def test_a_full_disk_never_fails_a_good_file(site, monkeypatch):
     site.drop("inbox/awg/a.png", A)
     for _ in range(MOST_CRASHES + 1):
-        after(monkeypatch, Pipeline, "write", throw(OSError(errno.ENOSPC, "No space left")))
+        after(monkeypatch, attempt, "make_result", throw(OSError(errno.ENOSPC, "No space left")))
         assert "No space left" in site.work()["error"]
         assert site.files("outbox") == []
     assert site.work()["state"] == "done"
@@ -213,7 +213,7 @@ def test_a_full_disk_never_fails_a_good_file(site, monkeypatch):
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "BMP", "PPM"])
 def test_a_write_that_the_system_cuts_short_is_no_fault_of_the_file(site, monkeypatch, format):
-    write, limits = Pipeline.write, resource.getrlimit(resource.RLIMIT_FSIZE)
+    write, limits = attempt.make_result, resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def write_with_little_room(*arguments):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
@@ -222,7 +222,7 @@ def test_a_write_that_the_system_cuts_short_is_no_fault_of_the_file(site, monkey
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
-    monkeypatch.setattr(Pipeline, "write", write_with_little_room)
+    monkeypatch.setattr(attempt, "make_result", write_with_little_room)
     site.drop(f"inbox/awg/a.{format.lower()}", encoded(spoil(picture()), format))
     assert site.work()["attempts"][0]["outcome"].startswith("waiting")
     assert site.files("outbox") == site.files("archive") == []
@@ -260,7 +260,7 @@ def test_a_name_used_again_and_again_does_not_have_its_earlier_files_read(site, 
 def test_a_job_that_keeps_crashing_fails(site, monkeypatch):
     site.drop("inbox/awg/a.png", A)
     for _ in range(MOST_CRASHES):
-        after(monkeypatch, Pipeline, "plan", throw(MemoryError()))
+        after(monkeypatch, attempt, "plan_file", throw(MemoryError()))
         assert site.work()["state"] == "queued"
     assert "3 times: MemoryError" in site.work()["error"]
     assert (site.path / "failed/awg/a.png").read_bytes() == A
@@ -396,8 +396,8 @@ def test_a_job_let_go_while_the_database_is_away_returns_with_it(site, monkeypat
     with monkeypatch.context() as outage:
         after(
             monkeypatch,
-            Pipeline,
-            "write",
+            attempt,
+            "make_result",
             lambda: outage.setattr(Database, "writing", lambda _, **__: away()),
         )
         runner.run(1)
@@ -461,8 +461,6 @@ def test_a_worker_that_no_message_reaches_reports_the_stall(site, monkeypatch):
 
 
 def test_a_hang_ends_the_process_and_shows_where():
-    hang = (
-        "from denoised.worker.limits import time_limit\nwith time_limit(0.05): sum(range(10**18))"
-    )
+    hang = "from denoised.worker.jobs.limits import time_limit\nwith time_limit(0.05): sum(range(10**18))"
     ended = subprocess.run([sys.executable, "-c", hang], capture_output=True, text=True, timeout=90)
     assert (ended.returncode, "line 2" in ended.stderr) == (1, True)
