@@ -3,12 +3,15 @@
 import errno
 import hashlib
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePath
 from typing import TypeVar
+
+from . import permissions
 
 P = TypeVar("P", bound=PurePath)
 
@@ -59,6 +62,31 @@ def rename(source: Path, target: Path) -> None:
     if os.path.lexists(target):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
     source.rename(target)
+
+
+@contextmanager
+def writing(target: Path, *, replace: bool = False, like: Path | None = None) -> Iterator[Path]:
+    """Yield an empty hidden file beside `target`. If the block succeeds, sync and rename it.
+
+    `target` appears whole or not at all. Without `replace`, one that exists raises
+    `FileExistsError`. The file is never more open than `like`, or else than the file it replaces.
+    Write into the yielded file: one that is made anew under its name has the usual permissions.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if like is None and replace and target.exists():
+        like = target
+    partial = target.with_name(f".denoised-{secrets.token_hex(8)}.part")
+    try:
+        permissions.create_file(partial, like and permissions.access_to(like, target))
+        yield partial
+        flush(partial)
+        if replace:
+            partial.replace(target)
+        else:
+            rename(partial, target)
+        flush(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def copy(source: Path, target: Path) -> None:
