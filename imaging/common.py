@@ -14,6 +14,7 @@ from PIL import AvifImagePlugin, BmpImagePlugin, Image, JpegImagePlugin, WebPIma
 
 from .exif import PREFIX
 from .pillow import metadata_of, page_of, samples_of, to_pillow
+from .result_file import ResultFile
 from .source import (
     Metadata,
     Page,
@@ -104,7 +105,9 @@ class BmpSource(_PillowSource):
         self.lossy = bool(self.pages[0].alpha)  # Pillow writes no BMP alpha, so this becomes PNG
 
     def rewrite(self, path: Path, planes: Iterable[Samples], stamp: Stamp) -> bool:
-        to_pillow(self.pages[0], *planes).save(path, "BMP", dpi=self.metadata().dpi or (0, 0))
+        image = to_pillow(self.pages[0], *planes)
+        with ResultFile(path) as file:
+            image.save(file, "BMP", dpi=self.metadata().dpi or (0, 0))
         return True
 
 
@@ -172,16 +175,17 @@ class HeicSource(Source):
 
 def write_jpeg(path: Path, page: Page, plane: Samples, metadata: Metadata, stamp: Stamp) -> None:
     comment = "\n".join([*(f"{key}: {value}" for key, value in metadata.text.items()), stamp.note])
-    _eight_bit(page, plane).save(
-        path,
-        "JPEG",
-        quality=stamp.quality or DEFAULT_QUALITY,
-        subsampling=0,
-        dpi=metadata.dpi or (0, 0),
-        comment=comment,
-        extra=_photoshop_segment(metadata.iptc) if metadata.iptc else b"",
-        **_profiles(metadata),
-    )
+    with ResultFile(path) as file:
+        _eight_bit(page, plane).save(
+            file,
+            "JPEG",
+            quality=stamp.quality or DEFAULT_QUALITY,
+            subsampling=0,
+            dpi=metadata.dpi or (0, 0),
+            comment=comment,
+            extra=_photoshop_segment(metadata.iptc) if metadata.iptc else b"",
+            **_profiles(metadata),
+        )
 
 
 def write_webp(path: Path, page: Page, plane: Samples, metadata: Metadata, stamp: Stamp) -> None:

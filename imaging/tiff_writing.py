@@ -26,6 +26,7 @@ from .exif import (
     read_directory,
     sub_directories,
 )
+from .result_file import ResultFile
 from .source import Metadata, Page, Samples, Stamp
 
 XMP, IPTC, ICC = 700, 33723, 34675
@@ -125,9 +126,12 @@ def write_pages(
 ) -> None:
     size = sum(math.prod(layout.page.shape) * layout.page.dtype.itemsize for layout in layouts)
     big = big or size > _CLASSIC_LIMIT
-    with tifffile.TiffWriter(
-        path, byteorder=byteorder, bigtiff=big, ome=False, shaped=False
-    ) as writer:
+    with (
+        ResultFile(path) as file,
+        tifffile.TiffWriter(
+            file, byteorder=byteorder, bigtiff=big, ome=False, shaped=False
+        ) as writer,
+    ):
         for layout, plane in zip(layouts, planes, strict=True):
             writer.write(_as_stored(layout, plane), contiguous=one_run, **layout.options)
     if any(layout.directories for layout in layouts):

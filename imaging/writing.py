@@ -8,6 +8,7 @@ import numpy as np
 
 from ..config.errors import ImageError
 from ..config.output import Output
+from .checking import check_result
 from .common import write_jpeg, write_webp
 from .exif import orientation_only
 from .png import write_png
@@ -55,6 +56,14 @@ def result_name(name: str, chosen: str) -> str:
 
 
 def write_result(
+    path: Path, chosen: str, source: Source, planes: Iterable[Samples], stamp: Stamp
+) -> None:
+    """Write into `path`, and check what was written. A full disk raises `OSError`."""
+    _write(path, chosen, source, planes, stamp)
+    check_result(path, chosen, source.pages)
+
+
+def _write(
     path: Path, chosen: str, source: Source, planes: Iterable[Samples], stamp: Stamp
 ) -> None:
     if chosen == source.format and source.rewrite(path, planes, stamp):
