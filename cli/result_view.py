@@ -19,5 +19,6 @@ def result_line(record: dict[str, Any]) -> str:
         psnr_change(record["psnr_input"], record["psnr"], record["psnr_kind"]),
         f"{record['seconds']:.2f} s",
         record["details"]["warning"],
+        record["review"] and f"review: {'; '.join(record['review'])}",
     )
     return printable(f"{record['input']} -> {record['output']} ({', '.join(filter(None, facts))})")

@@ -1,6 +1,6 @@
 """How work on an image ends: the records that the pipeline makes and the database keeps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -37,3 +37,5 @@ class Outcome:
     input_sha256: str
     output_sha256: str
     details: dict[str, Any]  # stored as JSON, with the keys of the release that made the result
+    level: float | None = None
+    review: list[str] = field(default_factory=list)

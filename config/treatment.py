@@ -1,12 +1,18 @@
 """What a user can ask to be done to an image. Light enough for every part to import."""
 
+import json
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from .engines import DEFAULT_ENGINE, ENGINES, EngineSpec, explain_untreated
 from .errors import UsageError
 from .noises import AUTO, AWG, INPAINT, NOISES
+from .output import Output
+
+# Fields of `Treatment` and `Output` by name, as the database keeps them in JSON.
+StoredTreatment = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -49,3 +55,17 @@ class Treatment:
         if self.noise not in (AUTO, INPAINT):
             raise UsageError(f"a mask is for {INPAINT}, not for {self.noise}")
         return replace(self, noise=INPAINT)
+
+
+def stored_form(treatment: Treatment, output: Output) -> StoredTreatment:
+    """What a result is recorded with. A result is stale once today's form differs from its own.
+
+    Fields at their defaults are left out, so a new field makes nothing stale. A changed default
+    goes unnoticed, unless a migration writes the old one into the stored forms.
+    """
+    defaults = vars(Treatment()) | vars(Output())
+    values = vars(treatment) | vars(output)
+    stored = {name: value for name, value in values.items() if value != defaults[name]}
+    if treatment.model:
+        stored["model"] = treatment.model.name  # hosts may mount its folder at different paths
+    return json.loads(json.dumps(stored))  # as it will be read back: a tuple becomes a list

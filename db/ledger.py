@@ -19,6 +19,7 @@ from ..config.engines import ENGINE_QUEUES, QUEUES
 from ..config.errors import DenoisedError
 from ..config.files import Fingerprint
 from ..config.outcome import Outcome, State
+from ..config.treatment import StoredTreatment
 from .database import Database
 from .records import LIVE, REPROCESSING, Arrival, Filing, Job, Redo, fingerprint_of, job_of
 from .tables import attempts, is_open, jobs, names, results, tallies
@@ -162,7 +163,7 @@ class Ledger:
         partial: Place,
         outputs: Iterable[Place],
         archives: Iterable[Place],
-        recipe: str | None = None,
+        treatment: StoredTreatment | None = None,
     ) -> Filing:
         """Store a result under the first of `outputs` and of `archives` that no other image has."""
         with self.database.writing() as connection:
@@ -172,7 +173,7 @@ class Ledger:
             )
             assert output is not None
             filing = Filing(partial, output, archive, outcome.input_sha256, outcome.output_sha256)
-            row = {**vars(outcome), **vars(filing), "job_id": job.id, "recipe": recipe}
+            row = {**vars(outcome), **vars(filing), "job_id": job.id, "treatment": treatment}
             if filing.is_superseded:
                 row |= {"superseded": output, "superseded_at": time.time()}
             _hold(connection, job, original=archive or job.place)

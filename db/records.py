@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..config.files import Fingerprint
 from ..config.outcome import State
+from ..config.treatment import StoredTreatment
 
 LIVE, REPROCESSING = 0, 1  # priorities: the lower goes first
 
@@ -81,7 +82,7 @@ class Result:
     """What reprocessing and verification need to know of a recorded result."""
 
     output: Place
-    recipe: str | None
+    treatment: StoredTreatment | None
     model: str | None
     psnr: float | None
     psnr_kind: str | None

@@ -10,7 +10,7 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, Table
 
 from ..config.outcome import State
 
-REVISION = "0001"  # of the newest migration
+REVISION = "0002"  # of the newest migration
 
 
 class AnyText(sa.TypeDecorator[str]):
@@ -71,6 +71,10 @@ jobs = Table(
     Column("mask", PlaceText),  # likewise
     Column("in_place", Boolean, nullable=False),  # finished, and its file is still in the inbox
     Column("recheck_at", Double, index=True),
+    # Random, and in the names of its temporary files: ids repeat once a backup is restored.
+    Column("tag", Text),
+    Column("own_treatment", JSON(none_as_null=True)),  # fields that override its inbox's settings
+    Column("refused_sha256", Text),  # of a failed file that stays in its inbox
     sa.CheckConstraint(f"state IN {tuple(map(str, State))}", name="known_state"),
     sa.CheckConstraint(
         f"(state = '{State.RUNNING}') = (lease_until IS NOT NULL)", name="leased_while_running"
@@ -109,7 +113,8 @@ results = Table(
     Column("partial", PlaceText, nullable=False),
     Column("output", PlaceText, nullable=False, index=True),
     Column("archive", PlaceText),
-    Column("recipe", Text),  # the settings that it was made under
+    Column("treatment", JSON(none_as_null=True)),  # what it was made with, less the defaults
+    Column("published", Boolean, nullable=False, server_default=sa.false()),  # it reached `output`
     Column("superseded_at", Double),  # when it left `output`, or lost to the result that was there
     Column("superseded", PlaceText, index=True),  # where it went, until it is deleted
     Column("noise", Text, nullable=False),
@@ -127,6 +132,8 @@ results = Table(
     Column("input_sha256", Text, nullable=False),
     Column("output_sha256", Text, nullable=False),
     Column("details", JSON, nullable=False),
+    Column("level", Double),
+    Column("review", JSON, server_default="[]"),
 )
 
 # Totals of the done jobs, so that `dctl status` need not read a long history.

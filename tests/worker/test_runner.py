@@ -461,6 +461,7 @@ def test_a_worker_that_no_message_reaches_reports_the_stall(site, monkeypatch):
 
 
 def test_a_hang_ends_the_process_and_shows_where():
-    hang = "from denoised.worker.jobs.limits import time_limit\nwith time_limit(0.05): sum(range(10**18))"
+    hang = "from denoised.worker.jobs.limits import time_limit\n"
+    hang += "with time_limit(0.05): sum(range(10**18))"
     ended = subprocess.run([sys.executable, "-c", hang], capture_output=True, text=True, timeout=90)
     assert (ended.returncode, "line 2" in ended.stderr) == (1, True)

@@ -1,10 +1,11 @@
 """How a job is to be handled, and a fingerprint of that for telling when it has changed."""
 
-import json
 from dataclasses import replace
 
+from ...config.errors import UsageError
 from ...config.home import Home, Place, Route
 from ...config.settings import InboxHandling
+from ...config.treatment import StoredTreatment, stored_form
 from ...db.records import Job
 
 
@@ -18,9 +19,9 @@ def route_of(home: Home, job: Job) -> Route:
     return Route(inbox, job.folder, Place(*folders, job.place.name), job.target, {})
 
 
-def recipe(handling: InboxHandling, noise: str) -> str:
-    """The settings that shape a result. The weights that did are recorded apart."""
-    model = handling.model and handling.model.name
-    return json.dumps(
-        [noise, handling.engine, model, handling.strength, *vars(handling.encoding()).values()]
-    )
+def recipe(handling: InboxHandling, noise: str) -> StoredTreatment | None:
+    """The settings that shape a result. None if the engine does not treat this noise."""
+    try:
+        return stored_form(handling.treatment(noise), handling.encoding())
+    except UsageError:
+        return None

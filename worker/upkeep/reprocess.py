@@ -154,7 +154,7 @@ class Survey:
             return CHANGED
         if job.state == State.FAILED or result is None:
             return FAILED_BEFORE
-        if result.recipe != recipe(self._home.inboxes[inbox].handling, noise):
+        if result.treatment != recipe(self._home.inboxes[inbox].handling, noise):
             return SETTINGS
         used = {label for label in (result.model or "").split(", ") if "@" in label}
         if used - self._labels(inbox):
