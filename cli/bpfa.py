@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..config.logs import printable
 from . import options
+
+if TYPE_CHECKING:
+    from ..pipeline.dictionary_tasks import Setup
 
 _EXISTING = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -47,17 +51,17 @@ def _model_options(
 
 
 @contextmanager
-def _job(title: str, *, seed: int, device: str | None = None, **model: Any) -> Iterator[Any]:
+def _setup(title: str, *, seed: int, device: str | None = None, **model: Any) -> Iterator["Setup"]:
     from ..models.bpfa import Options
     from ..models.runtime.devices import tune_process
-    from .bpfa_jobs import Job
+    from ..pipeline.dictionary_tasks import Setup
     from .progress import progress_bar
 
     settings = options.load_home().settings
     tune_process(settings.threads)
     with progress_bar(title, 1) as advance:
         device = device or settings.device
-        yield Job(Options(**model), seed, device, settings.max_megapixels, advance)
+        yield Setup(Options(**model), seed, device, settings.max_megapixels, advance)
 
 
 def _report(record: dict[str, Any], as_json: bool) -> None:
@@ -109,11 +113,21 @@ def restore(
 ) -> None:
     """Denoise and inpaint one image, with every choice of the model open.
 
-    Example: dctl bpfa restore noisy.png -o clean.png --uncertainty doubt.tif
+    Example: dctl bpfa restore noisy.png -o clean.png --uncertainty deviation.tif
     """
-    with _job("Restoring", **given) as job:
-        record = job.restore(image, output, mask, sigma, dictionary, patch, uncertainty, picture)
-    _report(record, as_json)
+    from ..pipeline.dictionary_restore import Choices, restore_file
+
+    choices = Choices(
+        mask=mask,
+        sigma=sigma,
+        dictionary=dictionary,
+        patch=patch,
+        uncertainty=uncertainty,
+        picture=picture,
+    )
+    with _setup("Restoring", **given) as setup:
+        record = restore_file(setup, image, output, choices)
+    _report(asdict(record), as_json)
 
 
 @bpfa.command()
@@ -138,9 +152,13 @@ def learn(
 
     Example: dctl bpfa learn photos/ --grey -o photos.safetensors --picture atoms.png
     """
-    with _job("Learning", **given) as job:
-        record = job.learn(inputs, output, start, grey, patch, picture)
-    _report(record, as_json)
+    from ..pipeline import dictionary_tasks as tasks
+
+    with _setup("Learning", **given) as setup:
+        record = tasks.learn(
+            setup, inputs, output, start=start, grey=grey, patch=patch, picture=picture
+        )
+    _report(asdict(record), as_json)
 
 
 @bpfa.command()
@@ -157,9 +175,11 @@ def measure(
 
     Example: dctl bpfa measure scene.png --rate 0.3 -o scene.safetensors
     """
-    with _job("Measuring", seed=seed) as job:
-        record = job.measure(image, output, rate, patch)
-    _report(record, as_json)
+    from ..pipeline import dictionary_tasks as tasks
+
+    with _setup("Measuring", seed=seed) as setup:
+        record = tasks.measure(setup, image, output, rate, patch)
+    _report(asdict(record), as_json)
 
 
 @bpfa.command()
@@ -189,9 +209,19 @@ def recover(
 
     Example: dctl bpfa recover scene.safetensors --dictionary dct -o scene.png
     """
-    with _job("Recovering", **given) as job:
-        record = job.recover(measurements, output, dictionary, noisy, reference, picture)
-    _report(record, as_json)
+    from ..pipeline import dictionary_tasks as tasks
+
+    with _setup("Recovering", **given) as setup:
+        record = tasks.recover(
+            setup,
+            measurements,
+            output,
+            dictionary=dictionary,
+            noisy=noisy,
+            reference=reference,
+            picture=picture,
+        )
+    _report(asdict(record), as_json)
 
 
 @bpfa.command()
@@ -207,8 +237,14 @@ def classify(
 
     Example: dctl bpfa classify digits/ unknown/ --size 8
     """
-    with _job("Classifying", **given) as job:
-        records = job.classify(examples, inputs, size, grey)
+    from ..pipeline import dictionary_tasks as tasks
+
+    with _setup("Classifying", **given) as setup:
+        found = tasks.classify(setup, examples, inputs, size, grey)
+    records = [
+        {"input": str(each.path), "class": each.name, "probability": each.probability}
+        for each in found
+    ]
     if as_json:
         options.print_json(records)
         return

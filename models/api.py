@@ -12,7 +12,8 @@ from ..config.noises import AUTO, INPAINT
 from ..config.treatment import Treatment
 from .arrays.planes import Mask
 from .arrays.window import Samples
-from .denoiser import Denoiser, channel_groups
+from .channels import Layout, plan_channels, restore_channels
+from .denoiser import Denoiser
 
 _MOST_CHANNELS = 64
 
@@ -52,18 +53,21 @@ def denoise(
         ModelError: `model` is damaged, or is for another noise type or engine.
     """
     treatment = Treatment(noise, engine, sigma, strength, Path(model) if model else None)
-    treatment = treatment if mask is None else treatment.masked()
+    if mask is not None:
+        treatment = treatment.masked()
     array = np.asarray(image)
     _check(array, rgb, full_scale)
     plane = np.atleast_3d(array)
-    channels = plane.shape[2]
-    rgb = channels in (3, 4) if rgb is None else rgb
-    holes, alpha = _holes(mask, plane, treatment), list(range(3, channels * rgb))
-    denoiser, result = _denoiser(device), plane.copy()
-    for group in channel_groups(channels, rgb=rgb, alpha=alpha, engine=engine):
-        part, missing = plane[..., group], None if holes is None else holes[..., group]
-        plan = denoiser.plan([part], treatment, full_scale=full_scale, masks=[missing])
-        result[..., group], _ = denoiser.apply(plan, part, missing, plane[..., alpha])
+    if rgb is None:
+        rgb = plane.shape[2] in (3, 4)
+    alpha = (3,) if rgb and plane.shape[2] == 4 else ()
+    layout = Layout(rgb=rgb, alpha=alpha, full_scale=full_scale)
+    holes = _holes(mask, plane, treatment)
+    denoiser = _denoiser(device)
+    groups = plan_channels(denoiser, [plane], [holes], layout, treatment)
+    result = restore_channels(denoiser, groups, plane, holes, layout).samples
+    if result is plane:
+        return array.copy()
     return result.reshape(array.shape)
 
 

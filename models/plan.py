@@ -2,24 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
-from ..config.noises import INPAINT, NONE
+from ..config.noises import NONE
 from ..config.treatment import Treatment
 from .arrays.planes import Mask
 from .arrays.window import Samples, Window
+from .engines.base import Errors, Step
 
-_BAND_SAMPLES = 100_000
-_FAINTEST_JUDGED = 2 / 255  # models have not learnt to estimate the error of fainter noise
-
-
-class Step(NamedTuple):
-    noise: str
-    level: Tensor
+_BAND_SAMPLES = 100_000  # temporaries of this size stay in the cache
+_FAINTEST_ESTIMATED = 2 / 255  # models have not learnt to estimate the error of fainter noise
+_ROUNDING_VARIANCE = 1 / 12
 
 
 @dataclass(frozen=True)
@@ -30,7 +25,7 @@ class Plan:
     steps: tuple[Step, ...]
     window: Window
     no_data: float | None
-    evidence: dict[str, float]  # from `auto`: the probability of each likely type
+    evidence: dict[str, float] = field(default_factory=dict)  # each likely type's probability
     gentle: bool = False  # the picture looks clean, so it was probably put in this route by mistake
 
     @property
@@ -38,25 +33,28 @@ class Plan:
         return self.steps[0].noise if self.steps else NONE
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Facts:
     """What the engines report of one plane."""
 
-    models: list[str] = field(default_factory=list)
+    models: tuple[str, ...] = ()
     sigma: float | None = None  # on a 0-255 scale: the level, or else the RMS of what was removed
-    atoms: int | None = None  # the size of the dictionary that BPFA inferred
-    # Estimated mean squared errors before and after, in units of the window's peak.
-    errors: tuple[float, float] | None = None
+    atoms: int | None = None  # the size of the dictionary that was inferred
+    errors: Errors | None = None  # estimated, in units of the window's peak
 
 
 def in_own_units(
     plan: Plan, restored: NDArray[np.float32], samples: Samples, holes: Mask | None, like: Samples
 ) -> tuple[Samples, float]:
     """The result, and the RMS of what was removed. What was left alone stays exact."""
-    result, strength = np.empty(like.shape, like.dtype), plan.treatment.strength
-    squares, step = 0.0, 1 + _BAND_SAMPLES // samples[0].size
-    for rows in (slice(top, top + step) for top in range(0, len(samples), step)):
-        unit, before = restored[rows], samples[rows]
+    result = np.empty(like.shape, like.dtype)
+    strength = plan.treatment.strength
+    squares = 0.0
+    step = 1 + _BAND_SAMPLES // samples[0].size
+    for top in range(0, len(samples), step):
+        rows = slice(top, top + step)
+        unit = restored[rows]
+        before = samples[rows]
         removed = plan.window.normalise(before) - unit
         if holes is not None:
             removed[holes[rows]] = 0
@@ -74,15 +72,14 @@ def in_own_units(
     return result, math.sqrt(squares / samples.size)
 
 
-def in_user_units(facts: Facts, plan: Plan, removed: float, rounded: bool) -> Facts:
-    """An estimate is kept only where the model worked as it did when it learnt to make one."""
-    treatment, window = plan.treatment, plan.window
-    sigma = removed if facts.sigma is None and plan.noise != INPAINT else facts.sigma
-    facts.sigma = sigma and sigma * window.to_255
+def errors_of_result(errors: Errors | None, plan: Plan, *, rounded: bool) -> Errors | None:
+    """A model's estimate in units of the peak, if it was used as it was trained."""
+    treatment = plan.treatment
     as_trained = len(plan.steps) == 1 and treatment.strength == 1 and treatment.sigma is None
-    if facts.errors and as_trained and facts.errors[0] > _FAINTEST_JUDGED**2:
-        before, after = (error * window.span**2 for error in facts.errors)
-        facts.errors = before / window.peak**2, (after + rounded / 12) / window.peak**2
-    else:
-        facts.errors = None
-    return facts
+    if errors is None or not as_trained or errors.before <= _FAINTEST_ESTIMATED**2:
+        return None
+    before = errors.before * plan.window.span**2
+    after = errors.after * plan.window.span**2
+    if rounded:
+        after += _ROUNDING_VARIANCE
+    return Errors(before / plan.window.peak**2, after / plan.window.peak**2)

@@ -15,9 +15,10 @@ from ..config.treatment import Treatment
 from ..imaging.facts import file_facts
 from ..imaging.masks import Masks
 from ..imaging.reading import open_image, read_page
-from ..imaging.source import Samples, Source
+from ..imaging.source import Page, Samples, Source
 from ..imaging.writing import choose_format
 from ..models.arrays.planes import Mask
+from ..models.channels import Layout
 from ..models.denoiser import Denoiser
 from .stopwatch import Stopwatch
 
@@ -68,6 +69,10 @@ class Input:
     @property
     def samples(self) -> int:
         return sum(math.prod(page.shape) for page in self.source.pages)
+
+    def layout(self, page: Page) -> Layout:
+        in_stack = len(self.source.pages) > 1
+        return Layout(rgb=page.rgb, alpha=page.alpha, no_data=page.no_data, in_stack=in_stack)
 
     def mask(self, index: int) -> Mask | None:
         """Which samples of a page the mask marks as missing."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ..config.noises import NONE
 from ..imaging.source import Page
-from ..models.denoiser import Denoiser, channel_groups
+from ..models.channels import Group, plan_channels
+from ..models.denoiser import Denoiser
 from ..models.plan import Plan
 from .decode import Input
 from .sampling import typical_planes
@@ -13,11 +14,11 @@ from .sampling import typical_planes
 
 @dataclass(frozen=True)
 class FilePlan:
-    by_page: dict[Page, list[tuple[slice, Plan]]]
+    by_page: dict[Page, list[Group]]  # the pages of one channel of a stack are equal
 
     @property
     def plans(self) -> list[Plan]:
-        return [plan for plans in self.by_page.values() for _, plan in plans]
+        return [group.plan for groups in self.by_page.values() for group in groups]
 
     @property
     def noise(self) -> str:
@@ -33,17 +34,14 @@ def plan_file(denoiser: Denoiser, image: Input) -> FilePlan:
     by_page = {}
     for page, indices in alike.items():
         planes = typical_planes(page, indices, image.read)
-        engine = image.treatment.engine
-        by_page[page] = []
-        for group in channel_groups(page.shape[2], rgb=page.rgb, alpha=page.alpha, engine=engine):
-            with image.stopwatch.timing("plan"):
-                masks = [image.mask(index) for index in planes]
-                plan = denoiser.plan(
-                    [plane[..., group] for plane in planes.values()],
-                    image.treatment,
-                    no_data=page.no_data,
-                    masks=[None if mask is None else mask[..., group] for mask in masks],
-                    file=image.facts,
-                )
-            by_page[page].append((group, plan))
+        with image.stopwatch.timing("plan"):
+            masks = [image.mask(index) for index in planes]
+            by_page[page] = plan_channels(
+                denoiser,
+                list(planes.values()),
+                masks,
+                image.layout(page),
+                image.treatment,
+                image.facts,
+            )
     return FilePlan(by_page)

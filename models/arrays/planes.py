@@ -1,30 +1,42 @@
-"""Turns a plane of samples into the float image that an engine takes, and back."""
+"""Turns a plane of samples into the float image that an engine takes, and back.
+
+A plane is an array of (height, width, channels), in a file's own type and units. An image is a
+float tensor of (1, channels, height, width), in the units of a window.
+"""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional as F
 
-from ..noise.blocks import SIDE
-from ..noise.filters import fill_holes
+from .filters import fill_holes
 from .window import Samples, Window
 
 Mask = NDArray[np.bool]
-SMALLEST = 2 * SIDE
+SMALLEST = 16  # the side of an image: two of the blocks that estimators read
 FEW_MISSING = 0.02  # a share of the samples that changes no statistic
+_NO_DATA_FLOAT = np.float32(9e36)  # rasters mark gaps with the largest floats, even without a tag
+_QUICK_LOOK = 16  # a test that nearly always fails tries one pixel in this many first
 
 
-def simplest(plane: Samples) -> Samples:
+def collapse_grey_rgb(plane: Samples) -> Samples:
     """One channel of a grey picture stored as RGB, whose noise no colour model expects."""
-    for view in (plane[::16, ::16], plane):
+    for view in (plane[::_QUICK_LOOK, ::_QUICK_LOOK], plane):
         if not (view[..., 1:] == view[..., :1]).all():
             return plane
     return plane[..., :1]
 
 
 def is_blank(image: Tensor) -> bool:
-    return all((view == image[..., :1, :1]).all() for view in (image[..., ::16, ::16], image))
+    views = (image[..., ::_QUICK_LOOK, ::_QUICK_LOOK], image)
+    return all((view == image[..., :1, :1]).all() for view in views)
+
+
+def grey_or_rgb_parts(image: Tensor) -> list[Tensor]:
+    """The image itself if it has three channels, and otherwise each channel."""
+    if image.shape[1] == 3:
+        return [image]
+    return list(image.split(1, dim=1))
 
 
 def split_missing(
@@ -32,72 +44,44 @@ def split_missing(
 ) -> tuple[Samples, Mask | None]:
     """The plane with a typical value for NaN, infinite, no-data and masked samples, and those."""
     missing = mask
-    if plane.dtype.kind == "f":  # rasters also mark gaps with the largest floats, without a tag
-        missing = ~(np.abs(plane) < np.float32(9e36)) | (False if mask is None else mask)
+    if plane.dtype.kind == "f":
+        missing = union(missing, ~(np.abs(plane) < _NO_DATA_FLOAT))
     if no_data is not None:
-        missing = plane == no_data if missing is None else missing | (plane == no_data)
+        missing = union(missing, plane == no_data)
     if missing is None or not missing.any():
         return plane, None
     step = 1 + len(plane) // 256
     valid = plane[::step][~missing[::step]]
-    valid = valid if valid.size else plane[~missing]
+    if valid.size == 0:
+        valid = plane[~missing]
     typical = np.median(valid) if valid.size else 0
     return np.where(missing, plane.dtype.type(typical), plane), missing
 
 
-def specimens(samples: Samples, missing: Mask | None, window: Window) -> list[Tensor]:
-    """Grey or RGB images to judge a plane's noise by. Gaps would pass for noise, or hide it."""
-    samples, missing = _overview(samples), None if missing is None else _overview(missing)
-    if missing is None or missing.mean() < FEW_MISSING:
-        image = as_image(samples, window)
-    else:
-        part = _least_missing(missing)
-        image = as_image(samples[part], window, missing[part])
-    return [image] if image.shape[1] == 3 else list(image.split(1, dim=1))
-
-
-def _least_missing(missing: Mask) -> tuple[slice, slice]:
-    """The largest square of cells that have hardly more gaps than the best ones."""
-    share = F.avg_pool2d(_as_batch(missing).float().mean(1), SMALLEST, ceil_mode=True)
-    bad, cells = (share > 0.1 + 1.3 * share.quantile(0.02)).float(), 1
-    if not bad.any():
-        return np.s_[:, :]
-    while min(bad.shape[1:]) > 1 and not (wider := F.max_pool2d(bad, 2, 1)).all():
-        bad, cells = wider, cells + 1
-    top, left = divmod(int(bad.argmin()), bad.shape[2])
-    return np.s_[
-        top * SMALLEST : (top + cells) * SMALLEST, left * SMALLEST : (left + cells) * SMALLEST
-    ]
-
-
-def _overview(plane: Samples) -> Samples:
-    """At most 8 bands of 256 pixels along each axis: enough to judge, whatever the size."""
-    for axis in (0, 1):
-        if plane.shape[axis] > 2048:
-            # Whole multiples of 16 apart, so that a JPEG grid runs on across the joins.
-            starts = np.arange(8) * ((plane.shape[axis] - 256) // (7 * 16) * 16)
-            plane = plane.take((starts[:, None] + np.arange(256)).ravel(), axis)
-    return plane
+def union(first: Mask | None, second: Mask) -> Mask:
+    return second if first is None else first | second
 
 
 def as_image(
     samples: Samples, window: Window, missing: Mask | None = None, *, fill: bool = True
 ) -> Tensor:
-    """Missing samples are filled from their neighbours, or else NaN."""
+    """Missing samples are filled from their neighbours, or else NaN. A tiny plane is mirrored."""
     unit = window.normalise(samples)
     if missing is not None and fill:
-        unit = as_plane(fill_holes(_as_batch(unit), _as_batch(missing)), samples)
+        unit = as_plane(fill_holes(as_batch(unit), as_batch(missing)), samples)
     elif missing is not None:
         unit[missing] = np.nan
     if min(unit.shape[:2]) < SMALLEST:
         lacking = [(0, max(0, SMALLEST - extent)) for extent in unit.shape[:2]]
         unit = np.pad(unit, [*lacking, (0, 0)], "symmetric")
-    return _as_batch(unit)
+    return as_batch(unit)
 
 
-def _as_batch(plane: Samples) -> Tensor:
+def as_batch(plane: Samples) -> Tensor:
+    """The plane's own samples as a tensor of (1, channels, height, width)."""
     return torch.from_numpy(np.require(plane, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
 
 
 def as_plane(image: Tensor, like: Samples) -> Samples:
+    """An image's samples, cut to the height and width of `like`."""
     return image[0, :, : like.shape[0], : like.shape[1]].permute(1, 2, 0).numpy()

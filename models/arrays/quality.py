@@ -11,8 +11,8 @@ _ROWS_AT_ONCE = 128
 
 
 @dataclass
-class Error:
-    """Squared error in units of each plane's own peak."""
+class SquaredError:
+    """Summed in units of each plane's own peak."""
 
     total: float = 0
     count: int = 0
@@ -41,6 +41,6 @@ class Error:
 
 
 def psnr(samples: Samples, clean: Samples, peak: float = 255) -> float:
-    error = Error()
+    error = SquaredError()
     error.add(samples, clean, peak)
     return math.inf if error.psnr is None else error.psnr

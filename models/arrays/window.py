@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 
 Samples = NDArray[Any]
 
+_FLOAT_SCALES = (1.0, 255.0)  # the usual values of white in floats
+_OVERSHOOT = 1 / 4  # of a scale: how far noise and sharpening may take data beyond it
+_FILLED = 1 / 8  # data that covers less of its scale than this is stretched
+_FLOAT_USES_SCALE = 1 / 32  # floats that cover less of a usual scale are in some other unit
+_RUN = 64  # pixels in one local mean, which reduces white noise eightfold
+
 
 @dataclass(frozen=True)
 class Window:
@@ -61,31 +67,44 @@ def choose_window(planes: Sequence[Samples], full_scale: float | None = None) ->
         return Window(0, 1, 1)
     if dtype.itemsize == 1 and full_scale is None:
         return Window(np.iinfo(dtype).min, 255, 255)
-    least, most = min(float(p.min()) for p in planes), max(float(p.max()) for p in planes)
-    darkest, brightest = _bulk(planes)
-    if full_scale is not None:
-        scales = [full_scale]
-    elif dtype.kind == "f":
-        scales = [1.0, 255.0]
-    else:
-        scales = [2.0 ** max(8, int(max(most, 0)).bit_length()) - 1] if least >= 0 else []
-    scales = [s for s in scales if darkest > -s / 4 and brightest < s * 5 / 4]
-    if scales and brightest - darkest > scales[0] / 8:
+    least = min(float(plane.min()) for plane in planes)
+    most = max(float(plane.max()) for plane in planes)
+    darkest, brightest = _range_of_local_means(planes)
+    candidates = _usual_scales(dtype, least, most) if full_scale is None else [full_scale]
+    fitting = (
+        scale
+        for scale in candidates
+        if darkest > -_OVERSHOOT * scale and brightest < (1 + _OVERSHOOT) * scale
+    )
+    scale = next(fitting, None)
+    is_float = dtype.kind == "f"
+    if scale and brightest - darkest > _FILLED * scale:
         # A sensor's white, where noise is clipped and salt sits, may be below its type's.
-        return Window(0, scales[0] if dtype.kind == "f" else most, scales[0])
+        return Window(0, scale if is_float else most, scale)
     low, high = _without_lone_pixels(planes, least, most)
     span = high - low or 1.0
-    usual = scales and (dtype.kind != "f" or span > scales[0] / 32)
-    return Window(low, span, full_scale or (scales[0] if usual else span))
+    if scale and is_float and span <= _FLOAT_USES_SCALE * scale:
+        scale = None
+    return Window(low, span, full_scale or scale or span)
 
 
-def _bulk(planes: Sequence[Samples]) -> tuple[float, float]:
-    """The range of local means, which noise hardly widens."""
+def _usual_scales(dtype: np.dtype[Any], least: float, most: float) -> Sequence[float]:
+    """What white may be. Cameras put 10 to 14 bits in the low end of 16."""
+    if dtype.kind == "f":
+        return _FLOAT_SCALES
+    if least < 0:
+        return []
+    return [2.0 ** max(8, int(most).bit_length()) - 1]
+
+
+def _range_of_local_means(planes: Sequence[Samples]) -> tuple[float, float]:
+    """The picture's range, which noise hardly widens."""
     means = []
     for plane in planes:
-        run = min(64, plane.shape[1])
-        rows = plane[:: max(1, len(plane) // 256), : plane.shape[1] // run * run]
-        means.append(rows.reshape(-1, run * plane.shape[2]).mean(1, dtype=np.float64))
+        height, width, channels = plane.shape
+        run = min(_RUN, width)
+        rows = plane[:: max(1, height // 256), : width // run * run]
+        means.append(rows.reshape(-1, run * channels).mean(1, dtype=np.float64))
     low, high = np.percentile(np.concatenate(means), (0.5, 99.5))
     return float(low), float(high)
 
@@ -94,14 +113,15 @@ def _without_lone_pixels(
     planes: Sequence[Samples], least: float, most: float
 ) -> tuple[float, float]:
     """The data's range, narrowed where a few hot or dead pixels would set it."""
-    corners = [(p[:-1, :-1], p[1:, 1:]) for p in planes if min(p.shape[:2]) > 1]
-    if not corners:
+    diagonals = [(plane[:-1, :-1], plane[1:, 1:]) for plane in planes if min(plane.shape[:2]) > 1]
+    if not diagonals:
         return least, most
-    low = min(float(np.maximum(a, b).min()) for a, b in corners)
-    high = max(float(np.minimum(a, b).max()) for a, b in corners)
+    low = min(float(np.maximum(*pair).min()) for pair in diagonals)
+    high = max(float(np.minimum(*pair).max()) for pair in diagonals)
     if high <= low:
         return least, most
-    return max(least, low - (high - low) / 2), min(most, high + (high - low) / 2)
+    margin = (high - low) / 2
+    return max(least, low - margin), min(most, high + margin)
 
 
 def _exact_float(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -1,9 +1,11 @@
 """Atoms for images and vectors to start from, as (K, n) and of unit length."""
 
 import numpy as np
+import torch
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
+from ..arrays.transforms import dct_basis
 from .records import Floats, Patches
 
 CANDIDATES = 4096
@@ -14,7 +16,8 @@ _BLUR = 0.7
 
 def cosines(side: int, channels: int = 1) -> Floats:
     """The DCT over channels, rows and columns, coarsest first."""
-    across, along = _dct(channels), _dct(side)
+    across = _dct(channels)
+    along = _dct(side)
     atoms = np.einsum("ac,uy,vx->auvcyx", across, along, along).reshape(channels * side**2, -1)
     fineness = np.multiply.outer(
         [1] + [_CHROMA] * (channels - 1), np.hypot(*np.mgrid[:side, :side])
@@ -46,5 +49,4 @@ def from_rows(rows: Floats, count: int, rng: Generator) -> Floats:
 
 
 def _dct(size: int) -> Floats:
-    waves = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
-    return waves / np.linalg.norm(waves, axis=1, keepdims=True)
+    return dct_basis(size, torch.float64).T.numpy()

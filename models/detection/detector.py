@@ -8,19 +8,20 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from ...config.model_files import SHIPPED
-from ...config.noises import NONE
+from ...config.noises import AWG, CAMERA, JPEG, NONE, POISSON, SALT_PEPPER, STRIPE
 from ..noise import NOISE_TYPES
 from ..noise.impulses import has_impulses
 from ..noise.poisson import Poisson, is_even
 from .evidence import measure
 
-RANDOM = ("awg", "poisson", "camera")
-MIXED = {name: f"{name} and noise" for name in ("stripe", "salt-pepper")}
+RANDOM = (AWG, POISSON, CAMERA)
+MIXED = {name: f"{name} and noise" for name in (STRIPE, SALT_PEPPER)}
 CLASSES = (NONE, *(n for n, noise in NOISE_TYPES.items() if noise.detectable), *MIXED.values())
 FILE_NAME = "detector.safetensors"
 VISIBLE = 2.5 / 255  # the detector learns fainter noise neither as its type nor as clean
 _WIDTH = 128
-_HIGH_ISO, _LOW_QUALITY = 800, 60
+_HIGH_ISO = 800  # from here up, most cameras leave visible noise
+_LOW_QUALITY = 60  # from here down, JPEG's blocks can be seen
 _EXPECTED_ODDS = 4  # how much likelier a type is where the file's facts point to it
 
 FileFacts = Mapping[str, int]  # `iso` and `jpeg_quality`, where known
@@ -65,21 +66,21 @@ class Detector(nn.Module):
         }
         firsts = [name for name in CLASSES if name not in MIXED.values()]
         noise = max(firsts, key=lambda n: likely.get(n, 0) + likely.get(MIXED.get(n, ""), 0))
-        if noise == "salt-pepper" and not any(map(has_impulses, images)):
+        if noise == SALT_PEPPER and not any(map(has_impulses, images)):
             noise = NONE
         if noise == NONE:
             odds = {NONE: 1, **_expected(file or {})}
             noise = max(odds, key=lambda name: odds[name] * likely.get(name, 0))
-        if noise == "poisson" and "awg" in likely and all(map(_is_even, images)):
-            noise = "awg"
+        if noise == POISSON and AWG in likely and all(map(_is_even, images)):
+            noise = AWG
         return noise, likely
 
 
 def _expected(file: FileFacts) -> dict[str, int]:
     """The factor by which the file's facts raise the odds of each type."""
     signs = {
-        "camera": file.get("iso", 0) >= _HIGH_ISO,
-        "jpeg": file.get("jpeg_quality", 100) <= _LOW_QUALITY,
+        CAMERA: file.get("iso", 0) >= _HIGH_ISO,
+        JPEG: file.get("jpeg_quality", 100) <= _LOW_QUALITY,
     }
     return {noise: _EXPECTED_ODDS for noise, sign in signs.items() if sign}
 

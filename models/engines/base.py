@@ -1,95 +1,40 @@
-"""What a trained engine tells the trainer and the tiler."""
+"""The one interface through which every engine restores an image."""
 
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
-from ..noise.base import NoiseType, Problem
-
-
-@dataclass(frozen=True)
-class Shape:
-    """An engine's layer sizes and needs. A model file stores its fields."""
-
-    inputs: int
-    outputs: int
-    paper: bool = False  # the form and training rules of Burger et al., for `mlp` only
-    # Whether errors are estimated in units of `Problem.sigma`, which is easier than of its scale.
-    local_doubt: bool = field(default=False, kw_only=True)
-
-    @property
-    def multiple(self) -> int:
-        """What an input's height and width must be divisible by."""
-        raise NotImplementedError
-
-    @property
-    def reach(self) -> int:
-        """How far beyond an aligned tile the input can still change that tile's output."""
-        raise NotImplementedError
-
-    @property
-    def tile(self) -> int:
-        """The side of a tile that takes about 300 MB. Larger ones repeat less at their borders."""
-        raise NotImplementedError
+from ...config.treatment import Treatment
+from ..noise.base import Level
 
 
-class Solution(NamedTuple):
+class Step(NamedTuple):
+    """One type of noise to remove."""
+
+    noise: str
+    level: Level
+
+
+class Errors(NamedTuple):
+    """Mean squared errors against the clean image."""
+
+    before: float
+    after: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restored:
+    """Levels and errors are in the units of `image`."""
+
     image: Tensor
-    base: Tensor  # what the network started from
-    # The expected squared error before and after, as (batch, 2, ...), for each square of
-    # `shape.multiple` pixels. None where the model does not judge its own work.
-    doubt: Tensor | None
+    model: str  # what made it, as results record it
+    sigma: float | None = None  # the noise's deviation, where the engine worked with one
+    atoms: int | None = None  # the size of the dictionary that it inferred
+    errors: Errors | None = None  # its own estimate, where that has been validated
 
 
-class Engine(nn.Module):
-    """Maps (batch, inputs, height, width) to a residual, and to `Solution.doubt` in its units."""
-
-    name: ClassVar[str]
-    Layout: ClassVar[type[Shape]]
-    pixels: ClassVar[int] = 10 * 96**2  # in one training step on a CPU
-    stem: nn.Module
-    head: nn.Module
-
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.shape = shape
-
-    def pose(self, noise: NoiseType, noisy: Tensor, level: Tensor) -> Problem:
-        return noise.pose(noisy, level)
-
-    def solve(self, noise: NoiseType, noisy: Tensor, level: Tensor) -> Solution:
-        problem = self.pose(noise, noisy, level)
-        residual, doubt = self(problem.features.contiguous(memory_format=torch.channels_last))
-        scale = torch.as_tensor(problem.scale, device=noisy.device)
-        image = torch.addcmul(problem.base, residual.float(), scale)
-        doubt = None if doubt is None else doubt * self.doubt_unit(problem)
-        return Solution(image, problem.base, doubt)
-
-    def doubt_unit(self, problem: Problem) -> Tensor:
-        """The squared error that the network calls 1, for each square that it judges."""
-        if self.shape.local_doubt and problem.sigma is not None:
-            return F.avg_pool2d(problem.sigma.square().mean(1, keepdim=True), self.shape.multiple)
-        return torch.as_tensor(problem.scale, device=problem.base.device).square()
-
-    def place(self, device: torch.device) -> Self:
-        """Move to `device` in channels-last layout, which is the fast one everywhere."""
-        return self.to(device, memory_format=torch.channels_last)  # pyright: ignore
-
-    def streamline(self, device: torch.device) -> None:
-        """Give up training for speed."""
-        self.place(device).eval().requires_grad_(False)
-
-    @torch.no_grad()
-    def branch(self, **changes: object) -> Self:
-        """A copy for another noise type. What this one lacks of its inputs starts small."""
-        child = type(self)(replace(self.shape, **changes))
-        weights, mine = child.state_dict(), self.state_dict()
-        stem, shared = 0.3 * weights["stem.weight"], min(child.shape.inputs, self.shape.inputs)
-        wider = (stem.shape[-1] - mine["stem.weight"].shape[-1]) // 2
-        stem[:, :shared] = F.pad(mine["stem.weight"][:, :shared], (wider,) * (2 * stem.ndim - 4))
-        inherited = {name: mine.get(name, weight) for name, weight in weights.items()}
-        child.load_state_dict({**inherited, "stem.weight": stem})
-        return child
+class Engine(Protocol):
+    def restore(self, image: Tensor, step: Step, treatment: Treatment) -> Restored:
+        """`image` is (1, channels, height, width), nominally 0 to 1, and may be overwritten."""
+        ...

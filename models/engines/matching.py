@@ -33,7 +33,8 @@ class MatchingShape(MlpShape):
 
 
 class MatchingMlp(Mlp):
-    name, Layout = "bm-mlp", MatchingShape
+    name = "bm-mlp"
+    Layout = MatchingShape
     shape: MatchingShape  # pyright: ignore[reportIncompatibleVariableOverride]
 
     def __init__(self, shape: MatchingShape) -> None:
@@ -54,13 +55,16 @@ class MatchingMlp(Mlp):
 
     def _first_layer(self, features: Tensor, stride: int) -> Tensor:
         shape = self.shape
-        image, levels = features[:, : shape.outputs], features[:, shape.outputs :]
+        image = features[:, : shape.outputs]
+        levels = features[:, shape.outputs :]
         with torch.autocast(image.device.type, enabled=False):
             areas = self._windows(image, shape.patch + 2 * shape.radius, stride)
             found, distances = nearest(areas.flatten(0, 2), shape.patch, shape.neighbours)
-        distances, blend = (distances + 0.05).log(), self.blend
+        distances = (distances + 0.05).log()
+        blend = self.blend
         if shape.surround:
-            origin, blend = found[:, :1].clone(), 2 * blend * self.trust(distances).sigmoid()
+            origin = found[:, :1].clone()
+            blend = 2 * blend * self.trust(distances).sigmoid()
             own = self._read_patches(self.own, features, stride).flatten(0, 2)
         else:
             origin = found[:, :1].mean((3, 4), keepdim=True)
@@ -79,7 +83,8 @@ def nearest(areas: Tensor, side: int, count: int) -> tuple[Tensor, Tensor]:
     """
     grey = areas.mean(1).permute(1, 2, 0).contiguous()  # with areas last, every step vectorises
     size, _, total = grey.shape
-    radius, places = (size - side) // 2, size - side + 1
+    radius = (size - side) // 2
+    places = size - side + 1
     grey -= grey[size // 2, size // 2].clone()  # small values cancel less
     centre = grey[radius : radius + side, radius : radius + side].permute(2, 0, 1)
     products = F.conv2d(grey.permute(2, 0, 1)[None], centre[:, None], groups=total)[0]

@@ -5,14 +5,15 @@ Each patch is denoised apart, and overlapping results are averaged under a Gauss
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...config.errors import UsageError
-from ..noise.base import NoiseType, Problem
-from .base import Engine, Shape
+from ..noise.base import Inputs, Level, NoiseType
+from .network import Network, Shape
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,10 @@ class MlpShape(Shape):
 PAPER = {"patch": 39, "output": 17, "layers": (3072, 3072, 2559, 2047), "paper": True}
 
 
-class Mlp(Engine):
-    name, Layout, pixels = "mlp", MlpShape, 18 * 96**2
+class Mlp(Network):
+    name = "mlp"
+    Layout = MlpShape
+    pixels = 18 * 96**2
     shape: MlpShape
 
     def __init__(self, shape: MlpShape) -> None:
@@ -70,10 +73,10 @@ class Mlp(Engine):
             self.brightness = nn.Linear(shape.outputs, shape.layers[0], bias=False)
             self.head.weight.data *= 0.1
 
-    def pose(self, noise: NoiseType, noisy: Tensor, level: Tensor) -> Problem:
+    def make_inputs(self, noise: NoiseType[Any], noisy: Tensor, level: Level) -> Inputs:
         if self.shape.paper:
-            return Problem((noisy - 0.5) / 0.2, torch.full_like(noisy, 0.5), 0.2)
-        return noise.pose(noisy, level)
+            return Inputs((noisy - 0.5) / 0.2, torch.full_like(noisy, 0.5), 0.2)
+        return noise.make_inputs(noisy, level)
 
     def forward(self, features: Tensor) -> tuple[Tensor, None]:
         shape = self.shape
@@ -98,7 +101,8 @@ class Mlp(Engine):
 
     def _read_patches(self, layer: nn.Module, features: Tensor, stride: int) -> Tensor:
         shape = self.shape
-        weight, bias = (layer.get_parameter(name) for name in ("weight", "bias"))
+        weight = layer.get_parameter("weight")
+        bias = layer.get_parameter("bias")
         patches = self._windows(features, weight.shape[-1], stride).clone(
             memory_format=torch.contiguous_format
         )
@@ -120,7 +124,8 @@ class Mlp(Engine):
         return image.unfold(2, side, stride).unfold(3, side, stride).permute(0, 2, 3, 1, 4, 5)
 
     def _average(self, patches: Tensor, like: Tensor, stride: int) -> Tensor:
-        side, (height, width) = self.shape.output, like.shape[2:]
+        side = self.shape.output
+        height, width = like.shape[2:]
         taps = (-8 * torch.linspace(-0.5, 0.5, side, device=like.device).square()).exp()
         window = torch.outer(taps, taps).view(1, -1, 1)
         size = tuple((count - 1) * stride + side for count in patches.shape[1:3])

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...config.engines import DEFAULT_ENGINE
-from .base import Engine, Shape
 from .gated import Block, fuse
+from .network import Network, Shape
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class PyramidShape(Shape):
     gates: tuple[int, ...] = (24, 32, 40)
     down: tuple[int, ...] = (2, 2, 2)
     up: tuple[int, ...] = (2, 2)
-    judge: int = 0  # the width of the layer that estimates the error, if there is one
+    judge: int = 0  # the width of the head that predicts the error, or 0; model files fix its name
 
     @property
     def multiple(self) -> int:
@@ -47,13 +46,15 @@ def _blocks(count: int, width: int, gate: int) -> nn.Sequential:
     return nn.Sequential(*(Block(width, gate) for _ in range(count)))
 
 
-class Pyramid(Engine):
-    name, Layout = DEFAULT_ENGINE, PyramidShape
+class Pyramid(Network):
+    name = "pyramid"
+    Layout = PyramidShape
     shape: PyramidShape
 
     def __init__(self, shape: PyramidShape) -> None:
         super().__init__(shape)
-        widths, gates = shape.widths, shape.gates
+        widths = shape.widths
+        gates = shape.gates
         self.stem = nn.Conv2d(shape.inputs, widths[0], 6, stride=2, padding=2)
         self.down = nn.ModuleList(map(_blocks, shape.down, widths, gates))
         self.up = nn.ModuleList(map(_blocks, shape.up, widths, gates))
@@ -81,9 +82,12 @@ class Pyramid(Engine):
             x = self.up[scale](_add_unfolded(skips.pop(), self.grow[scale](x)))
             step = 2 ** (len(self.up) - scale)
             views.append(x[..., step // 2 :: step, step // 2 :: step])
-        return F.pixel_shuffle(self.head(x), 2), self._doubt(views) if self.shape.judge else None
+        residual = F.pixel_shuffle(self.head(x), 2)
+        if not self.shape.judge:
+            return residual, None
+        return residual, self._expected_mse(views)
 
-    def _doubt(self, views: list[Tensor]) -> Tensor:
+    def _expected_mse(self, views: list[Tensor]) -> Tensor:
         """From each scale's last features."""
         return self.judge(0.2 * torch.cat(views, dim=1)).float().clamp(max=5).exp()
 

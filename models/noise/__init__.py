@@ -1,4 +1,6 @@
-"""Noise types: each simulates its noise, estimates its level and poses it to a network."""
+"""Noise types: each estimates its level, and makes a network's inputs from a noisy image."""
+
+from typing import Any
 
 from .awg import Awg
 from .base import NoiseType
@@ -9,7 +11,15 @@ from .jpeg import Jpeg
 from .poisson import Poisson
 from .stripe import Stripe
 
-NOISE_TYPES: dict[str, NoiseType] = {
+NOISE_TYPES: dict[str, NoiseType[Any]] = {
     kind.name: kind
-    for kind in (Awg(), Jpeg(), Stripe(), Impulses(), Poisson(), Camera(), Inpaint())
+    for kind in (
+        Awg(),
+        Jpeg(),
+        Stripe(),
+        Impulses(),
+        Poisson(),
+        Camera(),
+        Inpaint(),
+    )
 }

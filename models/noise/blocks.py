@@ -10,28 +10,41 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from .filters import luma
+from ..arrays.transforms import dct_basis, luma
 
 SIDE = 8
+# Bands of a block's spectrum, by the sum of the vertical and the horizontal frequency.
 _ORDER = torch.arange(SIDE)[:, None] + torch.arange(SIDE)
-LOW, HIGH = (_ORDER > 0) & (_ORDER < 7), _ORDER >= 8
-MIDDLE, CORNER = (_ORDER >= 7) & (_ORDER < 11), _ORDER >= 11
+LOW = (_ORDER > 0) & (_ORDER < 7)
+HIGH = _ORDER >= 8
+MIDDLE = (_ORDER >= 7) & (_ORDER < 11)
+CORNER = _ORDER >= 11
 AT_LIMIT = 1e-6  # values this close to 0 or 1 count as clipped
+
+_INTACT_CORNER = 0.77  # with less than this share of the power at `HIGH`, it has been smoothed
+_DRAWING_BLOCKS = 2000  # enough to tell a drawing from a photograph
+_LEAST_EQUAL_PAIRS = 2 / 56  # of a block's 56 pairs in rows: even ground in half of the blocks
+_STROKE_SLOPE = 2  # the least ratio of low to high frequencies in the power of strokes
+_LARGEST_BLOCK_EDGE = 0.03  # a larger step is an edge of the picture, and counts no more
 
 
 def sample_blocks(image: Tensor, most: int = 6000) -> Tensor:
     """(batch, channels, blocks, 8, 8), on an even grid. Small images yield overlapping blocks."""
+    step = block_step(image, most)
+    return image.unfold(2, SIDE, step).unfold(3, SIDE, step).flatten(2, 3)
+
+
+def block_step(image: Tensor, most: int) -> int:
+    """Between sampled blocks. An odd step visits every phase of a JPEG grid or a pattern."""
     height, width = image.shape[2:]
-    step = max(SIDE // 2, math.ceil(math.sqrt(height * width / most)))
-    # An odd step visits every phase of a JPEG grid or a periodic pattern.
-    return image.unfold(2, SIDE, step | 1).unfold(3, SIDE, step | 1).flatten(2, 3)
+    return max(SIDE // 2, math.ceil(math.sqrt(height * width / most))) | 1
 
 
 def power(blocks: Tensor) -> Tensor:
     """Squared orthonormal DCT: white noise of variance v gives v at every frequency."""
     flat = blocks.flatten(-2)
     centred = flat - flat[..., :1]  # a constant block then has exactly no power
-    return (centred @ _basis().to(blocks.device)).square_().view(blocks.shape)
+    return (centred @ block_basis().to(blocks.device)).square_().view(blocks.shape)
 
 
 def band(spectra: Tensor, frequencies: Tensor) -> Tensor:
@@ -45,12 +58,14 @@ def flattest(low: Tensor, share: float, at_least: int = 32) -> Tensor:
     return low.topk(count, largest=False, sorted=False).indices
 
 
-def truer(broad: float, finest: float) -> float:
-    """Of the variances found at `HIGH` frequencies and in their `CORNER`.
+def pick_variance(broad: float, finest: float) -> float:
+    """The better of the noise variances found at `HIGH` frequencies and in their `CORNER`.
 
     Texture reaches the corner least, but compression and smearing take noise from it first.
     """
-    return finest if finest > 0.77 * broad else broad
+    if finest > _INTACT_CORNER * broad:
+        return finest
+    return broad
 
 
 def is_drawing(blocks: Tensor, low: Tensor, high: Tensor) -> bool:
@@ -58,36 +73,39 @@ def is_drawing(blocks: Tensor, low: Tensor, high: Tensor) -> bool:
 
     Strokes lie right beside perfectly even ground. So do lone photons, but those are white.
     """
-    step = 1 + len(blocks) // 2000
-    blocks, low, high = blocks[::step], low[::step], high[::step]
-    same = blocks.diff(dim=2).eq_(0)
-    if same.mean() < 2 / 56:
-        return False  # too few equal neighbours for even ground in half of the blocks
-    runs = same[..., 1:].logical_and(same[..., :-1])
-    stacked = runs[:, 1:] & runs[:, :-1] & (blocks.diff(dim=1) == 0)[..., 1:-1]
+    step = 1 + len(blocks) // _DRAWING_BLOCKS
+    blocks = blocks[::step]
+    low = low[::step]
+    high = high[::step]
+    equal_pairs = blocks.diff(dim=2).eq_(0)
+    if equal_pairs.mean() < _LEAST_EQUAL_PAIRS:
+        return False
+    runs_of_three = equal_pairs[..., 1:].logical_and(equal_pairs[..., :-1])
+    equal_below = (blocks.diff(dim=1) == 0)[..., 1:-1]
+    even_ground = runs_of_three[:, 1:] & runs_of_three[:, :-1] & equal_below
     varied = high > 0
-    drawn = stacked.flatten(1).any(1) & varied
-    return bool(drawn.sum() > 0.5 * varied.sum() and (low / high)[drawn].median() > 2)
+    drawn = even_ground.flatten(1).any(1) & varied
+    return bool(drawn.sum() > varied.sum() / 2 and (low / high)[drawn].median() > _STROKE_SLOPE)
 
 
 def grid_strength(lines: Tensor) -> Tensor:
     """How much (lines, length) look as if blocks start at each of their first 8 pixels."""
     # At a block's edge, a step is larger than those on both sides of it.
-    size = lines.diff(dim=1).abs_()
-    jumps = (size[:, 1:-1] - torch.maximum(size[:, :-2], size[:, 2:])).clamp_(0, 0.03).mean(0)
+    steps = lines.diff(dim=1).abs_()
+    excess = steps[:, 1:-1] - torch.maximum(steps[:, :-2], steps[:, 2:])
+    jumps = excess.clamp_(0, _LARGEST_BLOCK_EDGE).mean(0)
     return jumps[: len(jumps) // SIDE * SIDE].view(-1, SIDE).mean(0).roll(2)
 
 
 def sample_lines(image: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """Evenly spaced rows and columns of one image's luma, each as (lines, length)."""
     height, width = image.shape[2:]
-    rows, columns = image[:, :, :: 1 + height // most], image[..., :: 1 + width // most]
+    rows = image[:, :, :: 1 + height // most]
+    columns = image[..., :: 1 + width // most]
     return luma(rows)[0, 0], luma(columns)[0, 0].T
 
 
 @cache
-def _basis() -> Tensor:
-    index = torch.arange(SIDE)
-    dct = torch.cos((index[:, None] + 0.5) * index * math.pi / SIDE)
-    dct = (dct / dct.norm(dim=0)).contiguous()
-    return torch.kron(dct, dct)
+def block_basis() -> Tensor:
+    """The DCT of a flattened block, as (64 samples, 64 frequencies)."""
+    return torch.kron(dct_basis(SIDE), dct_basis(SIDE))

@@ -7,50 +7,52 @@ cropped file is shown to it from its first whole block on.
 
 from torch import Tensor
 
-from .base import Example, Network, NoiseType, Problem, centred, no_level
+from ...config.noises import JPEG
+from .base import BlindNoiseType, Inputs, Level, Piece, Work, centred
 from .blocks import SIDE, grid_strength, sample_blocks, sample_lines
-from .dice import Dice
-from .filters import as_8_bit, as_jpeg
 
 _RIM = 4 * SIDE  # context for the cut blocks at the top and left
+_SHIFTED_GRID = 1.1  # how much it must beat the grid at the corner, as most files are whole
+_STRONG_EDGE = 0.25  # a block with this range would ring under any compression
+_FEW_SHADES = 16  # as many as a 4-bit drawing has
 
 
-class Jpeg(NoiseType):
-    name = "jpeg"
+class Jpeg(BlindNoiseType):
+    name = JPEG
 
-    def inputs(self, channels: int) -> int:
-        return channels
+    def make_inputs(self, noisy: Tensor, level: Level) -> Inputs:
+        return Inputs(centred(noisy, gain=10), base=noisy, scale=0.03)
 
-    def simulate(self, clean: Tensor, dice: Dice) -> Example:
-        clean = as_8_bit(clean)
-        quality = dice.either(0.82, dice.log_uniform(4, 50), dice.uniform(50, 97))
-        noisy = as_jpeg(clean, quality, dice, chance=0.97, off_grid=0.06)
-        noisy = as_jpeg(noisy, dice.uniform(70, 97), dice, chance=0.08)
-        return Example(noisy, clean, no_level(clean))
-
-    def pose(self, noisy: Tensor, level: Tensor) -> Problem:
-        return Problem(centred(noisy, gain=10), noisy, 0.03)
-
-    def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
+    def prepare(self, noisy: Tensor, level: Level) -> Work:
         if _has_few_shades(noisy):
+            return Work.finished(noisy)
+        rows, columns = sample_lines(noisy, 128)
+        left = _first_block(rows)
+        top = _first_block(columns)
+        if top == 0 and left == 0:
+            return Work.whole(noisy, level)
+
+        def assemble(restored: list[Tensor]) -> Tensor:
+            whole_blocks, top_rim, left_rim = restored
+            noisy[..., top:, left:] = whole_blocks
+            noisy[..., :top, :] = top_rim[..., :top, :]
+            noisy[..., :left] = left_rim[..., :left]
             return noisy
-        left, top = map(_first_block, sample_lines(noisy, 128))
-        if not (top or left):
-            return network(noisy, level)
-        parts = noisy[..., top:, left:], noisy[..., :_RIM, :], noisy[..., :_RIM]
-        blocks, above, beside = [network(part, level) for part in parts]
-        noisy[..., top:, left:] = blocks
-        noisy[..., :top, :], noisy[..., :left] = above[..., :top, :], beside[..., :left]
-        return noisy
+
+        parts = (noisy[..., top:, left:], noisy[..., :_RIM, :], noisy[..., :_RIM])
+        return Work([Piece(part, level) for part in parts], assemble)
 
 
 def _first_block(lines: Tensor) -> int:
     strength = grid_strength(lines)
-    return int(strength.argmax()) if strength.max() > 1.1 * strength[0] else 0
+    if strength.max() > _SHIFTED_GRID * strength[0]:
+        return int(strength.argmax())
+    return 0
 
 
 def _has_few_shades(image: Tensor) -> bool:
     """Whether strong edges are drawn in a handful of shades, which JPEG's ringing cannot leave."""
     blocks = sample_blocks(image, most=600).flatten(3).flatten(0, 2)
-    strong = blocks[blocks.amax(1) - blocks.amin(1) > 0.25]
-    return len(strong) > 8 and len(strong[:: 1 + len(strong) // 64].unique()) <= 16
+    strong = blocks[blocks.amax(1) - blocks.amin(1) > _STRONG_EDGE]
+    some = strong[:: 1 + len(strong) // 64]
+    return len(strong) > 8 and len(some.unique()) <= _FEW_SHADES

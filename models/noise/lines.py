@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.linalg import solveh_banded
 from torch import Tensor
 
+from ..arrays.filters import FILL_REACH, blur, fill, in_bands, median
 from .blocks import AT_LIMIT
-from .filters import FILL_REACH, blur, fill, in_bands, median
 
 Floats = NDArray[np.float64]
 

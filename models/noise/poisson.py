@@ -1,13 +1,22 @@
-"""Mixed Poisson-Gaussian noise.
+"""Mixed Poisson-Gaussian noise: photon noise, which grows with the signal, and read noise."""
 
-Its level is (slope, intercept, typical): the variance is `slope * intensity + intercept`, and
-`typical` is the standard deviation at the image's mean intensity.
-"""
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .base import COARSE_SIGMA, Example, Network, NoiseType, Problem, pose_gaussian
+from ...config.noises import POISSON
+from ..arrays.filters import blur, gaussian_taps
+from .base import (
+    BFLOAT16_SIGMA,
+    Inputs,
+    Level,
+    NoiseType,
+    Piece,
+    Work,
+    gaussian_inputs,
+    level_field,
+)
 from .blocks import (
     AT_LIMIT,
     CORNER,
@@ -17,116 +26,112 @@ from .blocks import (
     band,
     flattest,
     is_drawing,
+    pick_variance,
     power,
     sample_blocks,
-    truer,
 )
-from .dice import Dice
-from .filters import as_8_bit, blur, gaussian_taps
 
-_BINS = 12
+_BINS = 12  # of brightness, in each of which the variance is measured
+_BLOCKS_PER_BIN = 24  # the fewest that give a variance to about 10%
+_FLAT_SHARE = 0.25  # of a bin's blocks
+_MOST_SATURATED = 16  # of a block's 64 samples
+_CONTENT_SLOPE = 6  # with this times more power at low frequencies than high, a block is not noise
+_TEXTURE_TOLERANCE = 0.15  # how far above the fitted variance a point may lie and still count
+_MOST_CLIPPED = 0.01  # with a larger share of its samples clipped, an image's mean is biased
+_EVEN_CHANGE = 0.3  # of the variance, over two deviations of the image's brightness
 
 
-class Poisson(NoiseType):
-    name = "poisson"
+@dataclass(frozen=True)
+class PhotonLevel(Level):
+    """The variance is `slope * intensity + intercept`."""
+
+    slope: Tensor
+    intercept: Tensor
+    typical: Tensor  # the standard deviation at the image's mean intensity
+
+
+class Poisson(NoiseType[PhotonLevel]):
+    name = POISSON
     reach = 3
-    judged = True
+    estimates_psnr = True
 
-    def simulate(self, clean: Tensor, dice: Dice) -> Example:
-        clean = dice.either(0.15, on_black(clean, dice), clean)
-        rare = dice.either(0.7, dice.log_uniform(0.7, 8), dice.log_uniform(100, 3000))
-        peak = dice.either(0.6, dice.log_uniform(8, 200), rare)
-        read = dice.either(0.3, 0.1, dice.log_uniform(0.02, 0.5) / peak.sqrt())
-        read = dice.either(0.85, read, 0)
-        offset = dice.either(0.25, dice.uniform(0, 0.15), 0)
-        noise = dice.poisson(clean * peak) / peak - clean + read * dice.normal(clean.shape)
-        # A scanning detector's bandwidth smears the noise along its lines.
-        taps = gaussian_taps(dice.either(0.2, dice.uniform(0.3, 0.6), 0.1), 2)
-        noise = dice.either(0.7, blur(noise, taps, (3,)), blur(noise, taps))
-        target = offset + (1 - offset) * clean
-        noisy = target + (1 - offset) * noise
-        noisy = dice.either(0.4, as_8_bit(noisy), noisy)
-        # Scale the level to what `estimate` sees once noise has been smeared and clipped.
-        seen = band(power(sample_blocks(noisy - target)), HIGH).mean((1, 2)).view_as(peak)
-        # The estimate is mostly close. A network that doubts it loses the texture under the noise.
-        spread = dice.either(0.8, 0.015, 0.08)
-        slope = dice.jitter(1 / peak, 2 * spread)
-        intercept = read.square() - slope * offset
-        mean = target.mean((1, 2, 3), keepdim=True)
-        variance = (slope * mean + intercept).clamp(min=1e-9)  # a black crop has none
-        factor = dice.jitter(seen, spread) / variance
-        typical = dice.jitter((factor * variance).sqrt(), 0.25)
-        return Example(noisy, target, torch.cat([slope * factor, intercept * factor, typical], 1))
-
-    def pose(self, noisy: Tensor, level: Tensor) -> Problem:
-        slope, intercept, typical = level.split(1, dim=1)
+    def make_inputs(self, noisy: Tensor, level: PhotonLevel) -> Inputs:
         intensity = blur(noisy, gaussian_taps(torch.tensor(1.8), self.reach))
-        sigma = (slope * intensity + intercept).clamp(min=0.04 * typical.square()).sqrt()
+        variance = level.slope * intensity + level.intercept
+        sigma = variance.clamp(min=0.04 * level.typical.square()).sqrt()
+        features = gaussian_inputs(noisy, sigma, level.typical).features
         # With few photons `sigma` is itself noisy, so it must not scale the residual.
-        return pose_gaussian(noisy, sigma, typical)._replace(scale=typical, sigma=sigma)
+        return Inputs(features, base=noisy, scale=level.typical, sigma=sigma)
 
-    def restore(self, noisy: Tensor, level: Tensor, network: Network) -> Tensor:
+    def prepare(self, noisy: Tensor, level: PhotonLevel) -> Work:
         """Photon counts are measurements: unless clipping has biased their mean, it is kept."""
-        restored, sample = network(noisy, level), noisy[..., ::5, ::5]
-        clipped = ((sample - 0.5).abs() - 0.5).abs() < AT_LIMIT
-        if clipped.float().mean() > 0.01:
-            return restored
-        return restored.add_(noisy.mean((2, 3), keepdim=True) - restored.mean((2, 3), keepdim=True))
+        clipped = ((noisy[..., ::5, ::5] - 0.5).abs() - 0.5).abs() < AT_LIMIT
+        if clipped.float().mean() > _MOST_CLIPPED:
+            return Work.whole(noisy, level)
 
-    def is_coarse(self, level: Tensor) -> bool:
-        return level[0, 2].item() >= COARSE_SIGMA
+        def with_the_same_mean(pieces: list[Tensor]) -> Tensor:
+            (restored,) = pieces
+            lost = noisy.mean((2, 3), keepdim=True) - restored.mean((2, 3), keepdim=True)
+            return restored.add_(lost)
 
-    def estimate(self, noisy: Tensor) -> Tensor:
+        return Work([Piece(noisy, level)], with_the_same_mean)
+
+    def allows_bfloat16(self, level: PhotonLevel) -> bool:
+        return level.typical.item() >= BFLOAT16_SIGMA
+
+    def estimate(self, noisy: Tensor) -> PhotonLevel:
         intensity, variance = noise_curve(sample_blocks(noisy).flatten(0, 2))
-        if not len(variance):
-            return noisy.new_zeros(1, 3, 1, 1)
+        if len(variance) == 0:
+            return PhotonLevel(level_field(0), level_field(0), level_field(0))
         slope, intercept = _fit_line(intensity, variance)
         typical = (slope * intensity.mean() + intercept).clamp(min=0).sqrt()
-        return torch.stack([slope, intercept, typical]).view(1, 3, 1, 1)
+        return PhotonLevel(level_field(slope), level_field(intercept), level_field(typical))
 
 
-def is_even(level: Tensor, image: Tensor) -> bool:
+def is_even(level: PhotonLevel, image: Tensor) -> bool:
     """Whether the variance changes so little over this image that the noise is Gaussian."""
-    slope, _, typical = level.flatten()
-    return bool(slope * 2 * image.std() < 0.3 * typical.square())
-
-
-def on_black(clean: Tensor, dice: Dice) -> Tensor:
-    """Only the brighter parts, as in fluorescence, where the ground sends no photons at all."""
-    ground = clean.mean((2, 3), keepdim=True) * dice.uniform(0.3, 1.2)
-    return ((clean - ground) * dice.log_uniform(0.3, 2)).clamp(0, 1)
+    return bool(level.slope * 2 * image.std() < _EVEN_CHANGE * level.typical.square())
 
 
 def noise_curve(blocks: Tensor) -> tuple[Tensor, Tensor]:
     """Intensity and noise variance of the flattest blocks in each band of brightness."""
     spectra = power(blocks)
-    mean, low, high = blocks.mean((1, 2)), band(spectra, LOW), band(spectra, HIGH)
-    usable = (high > 0) & (((blocks - 1).abs() < AT_LIMIT).sum((1, 2)) < 16)
+    mean = blocks.mean((1, 2))
+    low = band(spectra, LOW)
+    high = band(spectra, HIGH)
+    saturated = ((blocks - 1).abs() < AT_LIMIT).sum((1, 2))
+    usable = (high > 0) & (saturated < _MOST_SATURATED)
     order = mean.argsort()
     order = order[usable[order]]
-    bins = min(_BINS, len(order) // 24)
+    bins = min(_BINS, len(order) // _BLOCKS_PER_BIN)
     if bins == 0 or is_drawing(blocks, low, high):
-        return mean[:0], mean[:0]
+        return torch.empty(0), torch.empty(0)
     order = order[: len(order) // bins * bins].view(bins, -1)
-    chosen = order.gather(1, flattest(low[order], 0.25, at_least=12))
-    # Where even the flattest blocks are far from white, what they hold is content.
-    white = low[chosen].mean(1) < 6 * high[chosen].mean(1)
+
+    def flattest_in_bins(detail: Tensor) -> Tensor:
+        return order.gather(1, flattest(detail[order], _FLAT_SHARE, at_least=12))
+
+    chosen = flattest_in_bins(low)
     variance = high[chosen].mean(1)
-    plainest = order.gather(1, flattest((low + band(spectra, MIDDLE))[order], 0.25, at_least=12))
-    finest = float((band(spectra, CORNER)[plainest].mean(1) / variance).mean())
-    return mean[chosen].mean(1)[white], min(1, truer(1, finest)) * variance[white]
+    is_noise = low[chosen].mean(1) < _CONTENT_SLOPE * variance
+    plainest = flattest_in_bins(low + band(spectra, MIDDLE))
+    corner_share = float((band(spectra, CORNER)[plainest].mean(1) / variance).mean())
+    correction = min(1, pick_variance(1, corner_share))
+    return mean[chosen].mean(1)[is_noise], correction * variance[is_noise]
 
 
 def _fit_line(intensity: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
     """Least relative error, with less trust in points above the line, which texture lifts."""
     weight = variance.square().reciprocal()
-    slope = intercept = variance.new_zeros(())
+    slope = variance.new_zeros(())
+    intercept = variance.new_zeros(())
     for _ in range(4):
         weight = weight / weight.sum()
-        centre, height = weight @ intensity, weight @ variance
+        centre = weight @ intensity
         spread = weight @ (intensity - centre).square() + 1e-7
         slope = (weight @ ((intensity - centre) * variance) / spread).clamp(min=0)
-        intercept = height - slope * centre
+        intercept = weight @ variance - slope * centre
         fitted = (slope * intensity + intercept).clamp(min=variance.min() / 2)
-        weight = 1 / (fitted.square() + ((variance - fitted).relu() / 0.15).square())
+        excess = (variance - fitted).relu() / _TEXTURE_TOLERANCE
+        weight = 1 / (fitted.square() + excess.square())
     return slope, intercept

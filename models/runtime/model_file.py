@@ -11,7 +11,8 @@ from safetensors.torch import save
 from ...config.engines import DEFAULT_ENGINE, ENGINES
 from ...config.errors import ModelError
 from ...config.model_files import SHIPPED, SUFFIX, keep_copy, model_label, model_name
-from ..engines import NETWORKS, Engine
+from ...storage import disk
+from ..engines import NETWORKS, Network
 from ..noise import NOISE_TYPES
 
 FORMAT = 1
@@ -34,7 +35,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Model:
-    network: Engine
+    network: Network
     card: Card
     label: str  # the file's stem and the start of its SHA-256
 
@@ -44,7 +45,7 @@ class Model:
         return model_name(self.card.engine, self.card.noise, self.network.shape.outputs)
 
 
-def save_model(path: Path, network: Engine, card: Card) -> None:
+def save_model(path: Path, network: Network, card: Card) -> None:
     """Write in half precision, which costs under 0.001 dB."""
     tensors = {name: w.half().cpu().contiguous() for name, w in network.state_dict().items()}
     about = {"format": FORMAT, "shape": asdict(network.shape), "card": asdict(card)}
@@ -79,12 +80,13 @@ def load_model(path: Path) -> Model:
     return Model(network, card, label)
 
 
-def _check(network: Engine, card: Card) -> None:
+def _check(network: Network, card: Card) -> None:
     shape = network.shape
     if card.noise not in ENGINES[card.engine].noises or shape.outputs not in (1, 3):
         raise ValueError(f"{card.engine} has no {shape.outputs}-channel form for {card.noise}")
     noise = NOISE_TYPES[card.noise]
-    if shape.inputs != (shape.outputs if shape.paper else noise.inputs(shape.outputs)):
+    planes = shape.outputs if shape.paper else noise.input_planes(shape.outputs)
+    if shape.inputs != planes:
         raise ValueError(f"its {shape.inputs} input planes are not those of {card.noise}")
     if not all(weight.isfinite().all() for weight in network.parameters()):
         raise ValueError("some of its weights are not numbers")
@@ -92,7 +94,5 @@ def _check(network: Engine, card: Card) -> None:
 
 def _replace(path: Path, content: bytes) -> None:
     """In one step, since a worker may be about to read it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.stem}.part")
-    partial.write_bytes(content)
-    partial.replace(path)
+    with disk.writing(path, replace=True) as partial:
+        partial.write_bytes(content)

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..noise.base import Example, NoiseType
-from ..noise.dice import Dice
-from ..noise.filters import luma
+from ..arrays.transforms import luma
+from ..noise.base import NoiseType
+from ..simulation.dice import Dice
+from ..simulation.noises import SIMULATORS, Example
 from ..synthetic import GENERATORS
 from .folders import CROP, Pixels
 
@@ -77,7 +78,7 @@ class CleanCorpus(Corpus):
             clean = dice.either(0.12, tinted.clamp(0, 1), clean)
         exposure = dice.either(0.6, dice.log_uniform(0.2, 1), dice.uniform(1, 1.6))
         graded = clean ** dice.log_uniform(0.7, 1.5) * exposure - dice.uniform(0, 0.03)
-        return noise.simulate(dice.either(0.15, graded.clamp(0, 1), clean), dice)
+        return SIMULATORS[noise.name](dice.either(0.15, graded.clamp(0, 1), clean), dice)
 
 
 class PairedCorpus(Corpus):
@@ -86,12 +87,13 @@ class PairedCorpus(Corpus):
     def __init__(self, pairs: Sequence[Example], device: torch.device) -> None:
         both = (torch.cat([pair.noisy, pair.target], dim=1)[0].half() for pair in pairs)
         super().__init__([image.permute(1, 2, 0).numpy() for image in both], device)
-        self._levels = torch.cat([pair.level for pair in pairs]).to(device)
+        levels = [pair.level for pair in pairs]
+        self._levels = levels[0].join(levels).map(lambda field: field.to(device))
 
     def examples(self, noise: NoiseType, channels: int, dice: Dice) -> Example:
         crops, image = self._crops(dice)
         noisy, target = crops.permute(0, 3, 1, 2).float().chunk(2, dim=1)
-        return Example(noisy, target, self._levels[image.flatten()])
+        return Example(noisy, target, self._levels.map(lambda field: field[image.flatten()]))
 
 
 def whole_examples(images: Sequence[Pixels], noise: NoiseType, channels: int) -> list[Example]:
@@ -100,7 +102,7 @@ def whole_examples(images: Sequence[Pixels], noise: NoiseType, channels: int) ->
     for seed, pixels in enumerate(images):
         clean = to_tensor(pixels[None, ..., -3:], channels)
         if pixels.shape[2] == 3:
-            found.append(noise.simulate(clean, Dice(seed)))
+            found.append(SIMULATORS[noise.name](clean, Dice(seed)))
         else:
             noisy = to_tensor(pixels[None, ..., :3], channels)
             found.append(Example(noisy, clean, noise.estimate(noisy)))

@@ -14,11 +14,10 @@ from torch.nn import functional as F
 from ...config.noises import NONE
 from ..detection.detector import CLASSES, MIXED, RANDOM, VISIBLE, Detector
 from ..detection.evidence import measure
-from ..noise import NOISE_TYPES
-from ..noise.camera import as_photographed
-from ..noise.dice import Dice
-from ..noise.filters import as_8_bit, as_jpeg
-from ..noise.poisson import is_even, on_black
+from ..noise.poisson import PhotonLevel, is_even
+from ..simulation.dice import Dice
+from ..simulation.files import as_8_bit, as_jpeg
+from ..simulation.noises import SIMULATORS, as_photographed, on_black
 from ..synthetic import GENERATORS, Pixels
 from .corpus import reduce, to_tensor
 
@@ -124,8 +123,8 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
         noisy, target = clean * (1 + gain) + lines * dice.log_uniform(2, 50) / 255, clean
         noisy = dice.either(0.7, as_8_bit(noisy), noisy)
     else:
-        noisy, target, level = NOISE_TYPES[name].simulate(clean, dice)
-        if name == "poisson" and is_even(level, target):
+        noisy, target, level = SIMULATORS[name](clean, dice)
+        if isinstance(level, PhotonLevel) and is_even(level, target):
             return None
         noisy = dice.either(0.6, as_8_bit(noisy), noisy)  # as most files are
     if name == "camera":  # compression alone must not make faint noise count
@@ -135,8 +134,8 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
 
 def _mixture(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
     """Stripes, or impulses down to a few hot pixels, on top of random noise."""
-    kind = NOISE_TYPES[RANDOM[int(dice.uniform(0, 2.4))]]
-    noisy, target, _ = kind.simulate(clean, dice)
+    simulate = SIMULATORS[RANDOM[int(dice.uniform(0, 2.4))]]
+    noisy, target, _ = simulate(clean, dice)
     sigma = _deviation(noisy - target)
     if not VISIBLE < sigma < 32 / 255:
         return None

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from ..engines.pyramid import Pyramid
 from ..noise.base import NoiseType
-from ..noise.dice import Dice
 from ..runtime.devices import has_bfloat16
+from ..simulation.dice import Dice
 from .corpus import Corpus
 
 MOST_CROPS = 16_000
@@ -48,7 +48,7 @@ def _observe(
     ):
         image = network.solve(noise, noisy, level).image.clamp(0, 1)
     errors = torch.stack([(each - target).square().mean(1) for each in (noisy, image)], 1)
-    unit = network.doubt_unit(noise.pose(noisy, level)) + 1e-18
+    unit = network.error_unit(noise.make_inputs(noisy, level)) + 1e-18
     return seen[0].half(), F.avg_pool2d(errors, network.shape.multiple) / unit
 
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..engines import Engine
-from ..engines.base import Solution
+from ..engines import Network
+from ..engines.network import Solution
 from .muon import Muon
 
 _MUON_RATE, _ADAM_RATE, _DECAY = 0.006, 0.0015, 0.0002
@@ -23,7 +23,7 @@ class Optimiser:
 
     description = "log squared error; Muon and Adam"
 
-    def __init__(self, network: Engine, tuning: bool) -> None:
+    def __init__(self, network: Network, tuning: bool) -> None:
         self._network, self._steps = network, 0
         self._pace = _TUNING_PACE if tuning else 1
         head = network.head.get_parameter("weight")
@@ -58,7 +58,7 @@ class PaperOptimiser:
 
     description = "squared error; SGD at 0.1 over each layer's inputs"
 
-    def __init__(self, network: Engine) -> None:
+    def __init__(self, network: Network) -> None:
         layers = [layer for layer in network.modules() if hasattr(layer, "weight")]
         self._descent = torch.optim.SGD(
             {"params": list(layer.parameters()), "lr": _PAPER_RATE / weight[0].numel()}

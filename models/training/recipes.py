@@ -13,7 +13,7 @@ from ...config.engines import DEFAULT_ENGINE, ENGINES
 from ...config.errors import UsageError
 from ...config.model_files import SHIPPED, SUFFIX, keep_copy, model_label, model_name
 from ...config.noises import INPAINT
-from ..engines import NETWORKS, Engine
+from ..engines import NETWORKS, Network
 from ..noise import NOISE_TYPES
 from ..runtime.model_file import Card, install_model, load_model
 from .corpus import CleanCorpus, PairedCorpus, whole_examples
@@ -173,16 +173,16 @@ def _start(recipe: Recipe, job: Job, data: str, minutes: float) -> Run:
     return Run(network, replace(card, engine=recipe.engine), minutes, path)
 
 
-def _has_sizes(network: Engine, sizes: Mapping[str, Any]) -> bool:
+def _has_sizes(network: Network, sizes: Mapping[str, Any]) -> bool:
     return all(np.array_equal(getattr(network.shape, key), size) for key, size in sizes.items())
 
 
-def _network(recipe: Recipe, sizes: Mapping[str, Any], parent: Engine | None) -> Engine:
+def _network(recipe: Recipe, sizes: Mapping[str, Any], parent: Network | None) -> Network:
     noise, kind = NOISE_TYPES[recipe.noise], NETWORKS[recipe.engine]
     paper = parent.shape.paper if parent else sizes.get("paper")
-    form = {"inputs": recipe.channels if paper else noise.inputs(recipe.channels)}
+    form = {"inputs": recipe.channels if paper else noise.input_planes(recipe.channels)}
     if recipe.engine == DEFAULT_ENGINE:
-        form |= {"judge": _JUDGE_WIDTH * noise.judged, "local_doubt": True}
+        form |= {"judge": _JUDGE_WIDTH * noise.estimates_psnr, "local_doubt": True}
     sizes = sizes or _SIZES.get((recipe.engine, recipe.noise), {})
     if parent is None:
         return kind(kind.Layout(outputs=recipe.channels, **form, **sizes))

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import torch
 
-from ..engines import Engine
+from ..engines import Network
 from ..engines.pyramid import Pyramid
 from ..noise import NOISE_TYPES
-from ..noise.base import Example, NoiseType
-from ..noise.dice import Dice
+from ..noise.base import NoiseType
 from ..runtime.devices import has_bfloat16
 from ..runtime.model_file import Card, save_model
+from ..simulation.dice import Dice
+from ..simulation.noises import Example
 from .corpus import Corpus
 from .judging import MOST_CROPS, train_judge
 from .optimisers import Optimiser, PaperOptimiser, squared_error
@@ -28,7 +29,7 @@ _LONGEST_STEP_SECONDS = 30  # a longer step means that the process was suspended
 class Run:
     """One model's training. `card.minutes` of the budget are already spent."""
 
-    network: Engine
+    network: Network
     card: Card
     minutes: float
     path: Path
@@ -71,16 +72,19 @@ def train(
 
 @torch.no_grad()
 def validate(
-    network: Engine, noise: NoiseType, examples: Sequence[Example], device: torch.device
+    network: Network, noise: NoiseType, examples: Sequence[Example], device: torch.device
 ) -> dict[str, float]:
     """Mean PSNR before and after, and how far off the model's own estimate is, all in dB."""
     network, rows = network.place(device).eval(), []
     for example in examples:
         height, width = (n - n % network.shape.multiple for n in example.noisy.shape[2:])
-        noisy, target, level = (part[..., :height, :width].to(device) for part in example)
-        image, _, doubt = network.solve(noise, noisy, level)
+        noisy, target = (part[..., :height, :width].to(device) for part in example[:2])
+        level = example.level.map(lambda field: field.to(device))
+        image, _, expected_mse = network.solve(noise, noisy, level)
         errors = [squared_error(each, target)[0] for each in (noisy, image.clamp(0, 1))]
-        rows.append(torch.stack(errors if doubt is None else [*errors, doubt[0, 1].mean()]))
+        rows.append(
+            torch.stack(errors if expected_mse is None else [*errors, expected_mse[0, 1].mean()])
+        )
     before, after, *estimated = -10 * torch.stack(rows).clamp(min=_INVISIBLE).log10().T
     scores = {"psnr_input": before, "psnr": after}
     if estimated:

@@ -78,7 +78,7 @@ def test_classify_names_the_folder_of_the_likeliest_class(run, tmp_path):
         ("restore a.png -o b.png --uncertainty u.png", 2, "must end in .tif"),
         ("restore a.png -o b.png --dictionary a.png", 2, "not a usable dictionary"),
         ("restore a.png -o b.png --mask small.png", 1, "the mask is 4x4"),
-        ("restore small.png -o b.png", 2, "smaller than a patch"),
+        ("restore a.png -o b.png --patch 999", 2, "patch"),
         ("measure a.png -o b.png --rate 2", 2, "rate must be"),
         ("recover a.png -o b.png", 2, "no usable measurements"),
         ("classify . a.png", 2, "needs a subfolder"),

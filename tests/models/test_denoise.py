@@ -70,7 +70,7 @@ def test_clean_pictures_and_text_are_barely_touched(noise):
 def test_the_level_is_found_despite_clipping(denoiser, channels, sigma, darkening):
     noisy = as_bytes(np.random.default_rng(1).normal(picture(channels, 256) * darkening, sigma))
     level = denoiser.plan([np.atleast_3d(noisy)], Treatment("awg")).steps[0].level
-    assert 255 * level.item() == pytest.approx(sigma, rel=0.05)
+    assert 255 * level.sigma.item() == pytest.approx(sigma, rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from denoised.config.model_files import SHIPPED
 from denoised.models import denoise
 from denoised.models.arrays.quality import psnr
 from denoised.models.noise import NOISE_TYPES
+from denoised.models.noise.base import Sigma, level_field
 from denoised.models.runtime.devices import has_bfloat16
 from denoised.models.runtime.model_file import load_model
 from denoised.models.runtime.tiling import TiledNetwork, spans
@@ -59,17 +60,17 @@ def test_tiled_equals_whole(name, batch):
     network = tiled(name)
     image = noisy_image(network.noise.name)
     level = network.noise.estimate(image)
-    whole, doubt = network.restore(image, level)
+    whole, expected_mse = network.restore(image, level)
     network.tile, network.batch = 176, batch
-    in_tiles, doubt_in_tiles = network.restore(image, level)
+    in_tiles, mse_in_tiles = network.restore(image, level)
     # Rounding can swap two neighbours that match a patch equally well.
     assert (in_tiles - whole).abs().max() < (5e-3 if name.startswith("bm") else 1e-5)
-    assert doubt is None or torch.allclose(doubt, doubt_in_tiles, rtol=0.01)
+    assert expected_mse is None or torch.allclose(expected_mse, mse_in_tiles, rtol=0.01)
 
 
 def test_running_out_of_memory_shrinks_batches_then_tiles():
     network, image = tiled("pyramid-awg-grey"), noisy_image("awg").repeat(1, 1, 1, 2)
-    level = torch.full((1, 1, 1, 1), 0.1)
+    level = Sigma(level_field(0.1))
     expected, _ = network.restore(image, level)
 
     def small_memory(_, inputs):
@@ -95,7 +96,7 @@ def test_fused_blocks_compute_what_was_trained(shape):
 @pytest.mark.skipif(not has_bfloat16(CPU), reason="needs a CPU with AVX-512 BF16")
 @pytest.mark.parametrize("sigma", [0.001, 0.1])
 def test_bfloat16_is_used_only_where_it_changes_little(sigma):
-    network, level = tiled("pyramid-awg-grey"), torch.full((1, 1, 1, 1), sigma)
+    network, level = tiled("pyramid-awg-grey"), Sigma(level_field(sigma))
     noisy = torch.tensor(np.random.default_rng(0).normal(picture() / 255, sigma)).float()[
         None, None
     ]

@@ -20,8 +20,9 @@ from denoised.models.detection.detector import CLASSES, FILE_NAME, Detector
 from denoised.models.engines.mlp import Mlp, MlpShape
 from denoised.models.engines.pyramid import Pyramid, PyramidShape
 from denoised.models.noise import NOISE_TYPES
-from denoised.models.noise.dice import Dice
 from denoised.models.runtime.model_file import load_model
+from denoised.models.simulation.dice import Dice
+from denoised.models.simulation.noises import SIMULATORS
 from denoised.models.training.corpus import PairedCorpus, whole_examples
 from denoised.models.training.detector import train_detector
 from denoised.models.training.folders import load_pairs
@@ -92,7 +93,7 @@ def test_muon_fits_a_network():
 @pytest.mark.parametrize("noise", NOISE_TYPES.values(), ids=NOISE_TYPES)
 def test_simulation_is_seeded(noise):
     clean = torch.rand(4, 3, 32, 32)
-    first, again, other = (noise.simulate(clean, Dice(seed, 4)).noisy for seed in (1, 1, 2))
+    first, again, other = (SIMULATORS[noise.name](clean, Dice(seed, 4)).noisy for seed in (1, 1, 2))
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
 
@@ -100,8 +101,8 @@ def test_simulation_is_seeded(noise):
 @pytest.mark.parametrize("noise", NOISE_TYPES.values(), ids=NOISE_TYPES)
 @pytest.mark.parametrize("shade", [0.0, 1.0])
 def test_blank_crops_do_not_poison_the_weights(noise, shade):
-    noisy, target, level = noise.simulate(torch.full((48, 1, 16, 16), shade), Dice(0, 48))
-    network = Pyramid(PyramidShape(noise.inputs(1), 1))
+    noisy, target, level = SIMULATORS[noise.name](torch.full((48, 1, 16, 16), shade), Dice(0, 48))
+    network = Pyramid(PyramidShape(noise.input_planes(1), 1))
     Optimiser(network, tuning=False).loss(network.solve(noise, noisy, level), target).backward()
     assert all(weight.grad.isfinite().all() for weight in network.parameters())
 

@@ -8,28 +8,34 @@ from pathlib import Path
 import numpy as np
 
 from ..config.errors import ImageError, UsageError
-from ..config.output import Output
 from ..imaging.png import write_png
 from ..imaging.reading import open_image, read_page
 from ..imaging.source import Metadata, Page, Samples, Source, Stamp
 from ..imaging.tiff_writing import write_tiff
-from ..imaging.writing import IMAGE_SUFFIXES, SUFFIXES, choose_format
+from ..imaging.writing import IMAGE_SUFFIXES, SUFFIXES
 from ..models.arrays.planes import split_missing
-from ..pipeline.batch import collect
+from ..models.arrays.transforms import LUMA
 from ..storage import disk
+from .batch import collect
 
 STAMP = Stamp("denoised (bpfa)")
-_LUMA = np.array([0.299, 0.587, 0.114])
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """Errors gain the file's name and their remedy, since no record will carry those."""
+    try:
+        yield
+    except ImageError as error:
+        if isinstance(error.__cause__, UsageError):  # here the options are at fault, not the file
+            raise error.__cause__ from None
+        raise ImageError(f"{path}: {error}. {error.remedy}", error.remedy) from error
 
 
 @contextmanager
 def open_named(path: Path, max_megapixels: float) -> Iterator[Source]:
-    """Errors gain the file's name and their remedy, since no record will carry those."""
-    try:
-        with open_image(path, max_megapixels) as source:
-            yield source
-    except ImageError as error:
-        raise ImageError(f"{path}: {error}. {error.remedy}", error.remedy) from error
+    with naming_errors(path), open_image(path, max_megapixels) as source:
+        yield source
 
 
 def images_in(inputs: Sequence[Path]) -> list[Path]:
@@ -52,7 +58,7 @@ def colours(source: Source, index: int = 0, *, grey: bool = False) -> Samples:
     values = samples if missing is None else np.where(missing, np.nan, samples)
     values = values[..., colour_channels(page)].astype(np.float32)
     if grey:
-        values = (values[..., :3] @ _LUMA if page.rgb else values.mean(2))[..., None]
+        values = (values[..., :3] @ np.array(LUMA) if page.rgb else values.mean(2))[..., None]
     return values
 
 
@@ -65,15 +71,9 @@ def only_page(source: Source) -> Page:
     return source.pages[0]
 
 
-def result_format(source: Source, wanted: Path) -> str:
-    """PNG or TIFF if the name says so, and else what `dctl denoise` would choose."""
-    named = _named_format(wanted)
-    return choose_format(source, Output("auto" if named in (None, source.format) else named))
-
-
 def array_format(wanted: Path, channels: int = 1, dtype: str = "uint8") -> str:
     """For `write_array`. Raises `UsageError` for a name whose format can't hold the samples."""
-    chosen = _named_format(wanted)
+    chosen = named_format(wanted)
     if channels not in (1, 3) or dtype not in ("uint8", "uint16"):
         if chosen != "tiff":
             raise UsageError(f"{wanted} must end in .tif to hold these {dtype} samples")
@@ -82,26 +82,21 @@ def array_format(wanted: Path, channels: int = 1, dtype: str = "uint8") -> str:
     return chosen or "tiff"
 
 
-def write_array(wanted: Path, samples: Samples) -> str:
+def write_array(wanted: Path, samples: Samples, like: Path) -> str:
     """Write (height, width, channels) samples that have no metadata."""
     height, width, channels = samples.shape
     page = Page((height, width, channels), samples.dtype, rgb=channels == 3)
     write = write_png if array_format(wanted, channels, samples.dtype.name) == "png" else write_tiff
-    return publish(wanted, lambda path: write(path, page, samples, Metadata(), STAMP))
+    return publish(wanted, lambda path: write(path, page, samples, Metadata(), STAMP), like)
 
 
-def publish(wanted: Path, write: Callable[[Path], None]) -> str:
-    """The file appears whole or not at all. Returns its path: `wanted`, numbered if taken."""
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    partial = wanted.with_name(f".denoised-{os.getpid()}.part")
-    try:
+def publish(wanted: Path, write: Callable[[Path], None], like: Path) -> str:
+    """Write a file that is no more open than `like`. Returns `wanted`, numbered if taken."""
+    path = disk.first_free(wanted)
+    with disk.writing(path, like=like) as partial:
         write(partial)
-        disk.flush(partial)
-        disk.rename(partial, path := disk.first_free(wanted))
-    finally:
-        partial.unlink(missing_ok=True)
     return str(path.absolute())
 
 
-def _named_format(path: Path) -> str | None:
+def named_format(path: Path) -> str | None:
     return next((name for name in ("png", "tiff") if path.suffix.lower() in SUFFIXES[name]), None)
