@@ -7,6 +7,7 @@ from helpers import as_bytes, encoded, picture, spoil
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scenes import landscape
 
 from denoised.config.treatment import Treatment
 from denoised.models import denoise
@@ -15,19 +16,19 @@ from denoised.models.synthetic import page
 
 # The least gain in dB, in grey and in colour: about a decibel under what the weights give.
 FLOORS = {
-    "awg": (9.2, 10.6),
-    "jpeg": (2.2, 1.3),
-    "stripe": (11.6, 10),
-    "salt-pepper": (35, 30),
-    "poisson": (9.6, 10.8),
-    "camera": (2.6, 2.4),
+    "awg": (14.5, 15.7),
+    "jpeg": (3, 2.4),
+    "stripe": (16.3, 14.2),
+    "salt-pepper": (36.5, 36.5),
+    "poisson": (14.8, 16.4),
+    "camera": (6.7, 7.2),
 }
 
 
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("noise", FLOORS)
 def test_each_route_reaches_its_floor_blind(noise, channels):
-    clean = picture(channels, 256)
+    clean = landscape(channels)
     noisy = spoil(clean, noise)
     assert psnr(denoise(noisy, noise), clean) - psnr(noisy, clean) > FLOORS[noise][channels > 1]
 

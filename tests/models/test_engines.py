@@ -4,6 +4,7 @@ import torch
 from helpers import as_bytes, picture, spoil
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scenes import landscape
 
 from denoised.config.treatment import Treatment
 from denoised.models import denoise
@@ -13,21 +14,21 @@ from denoised.models.engines.mlp import Mlp, MlpShape
 
 # The least gain in dB: about a decibel under what each engine gives.
 FLOORS = {
-    ("mlp", "awg"): 7,
-    ("mlp", "jpeg"): 0.5,
-    ("mlp", "stripe"): 8,
-    ("mlp", "salt-pepper"): 20,
-    ("mlp", "poisson"): 7,
-    ("bm-mlp", "awg"): 7,
-    ("bpfa", "awg"): 5,
-    ("bpfa", "salt-pepper"): 15,
-    ("bpfa", "poisson"): 5,
+    ("mlp", "awg"): 12.8,
+    ("mlp", "jpeg"): 1.3,
+    ("mlp", "stripe"): 13.3,
+    ("mlp", "salt-pepper"): 33.5,
+    ("mlp", "poisson"): 13.2,
+    ("bm-mlp", "awg"): 12.9,
+    ("bpfa", "awg"): 12,
+    ("bpfa", "salt-pepper"): 33,
+    ("bpfa", "poisson"): 12.3,
 }
 
 
 @pytest.mark.parametrize(("engine", "noise"), FLOORS)
 def test_each_engine_reaches_its_floor_blind(engine, noise):
-    clean = picture(1, 128)
+    clean = landscape(1, 128)
     noisy = spoil(clean, noise)
     gain = psnr(denoise(noisy, noise, engine=engine), clean) - psnr(noisy, clean)
     assert gain > FLOORS[engine, noise]
