@@ -31,3 +31,7 @@ class MaskMissingError(ImageError):
 
 class UnavailableError(DenoisedError):
     """A folder or server is away. The work is good and waits for it."""
+
+
+class DamagedDatabaseError(UnavailableError):
+    """The database's file is corrupt or gone. Work waits, but only a person can mend it."""

@@ -5,19 +5,35 @@ are stored, so a home folder can be moved and hosts can mount it where they like
 """
 
 import os
+import time
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from .engines import ENGINE_QUEUES, ENGINES
 from .errors import UnavailableError, UsageError
 from .noises import AUTO, INPAINT, NOISES
+from .overlaps import Folder, Role, refuse_overlaps
+from .paths import absolute
 from .settings import Handling, InboxHandling, InboxSettings, load_settings
+from .state import make_state_folder
 
 Place = PurePosixPath
-_FOLDERS = ("inbox", "outbox", "archive", "superseded", "failed", "references", "masks")
-COMPANIONS = REFERENCE, MASK = "reference", "mask"
+REFERENCE = "reference"
+MASK = "mask"
+COMPANIONS = (REFERENCE, MASK)
+
+_DEFAULT_HOME = "~/denoised"
+# The roots that every home has. The settings add `inbox:<name>` and `outbox:<name>`.
+_ROOTS = {
+    "inbox": Role.INBOX,
+    "outbox": Role.RESULTS,
+    "archive": Role.ORIGINALS,
+    "superseded": Role.SUPERSEDED,
+    "failed": Role.ORIGINALS,
+    "references": Role.COMPANIONS,
+    "masks": Role.COMPANIONS,
+}
 
 
 @dataclass(frozen=True)
@@ -51,18 +67,23 @@ class Route:
 
 
 class Home:
-    def __init__(self, path: Path | None = None) -> None:
-        self.path = (
-            (path or Path(os.environ.get("DENOISED_HOME") or "~/denoised")).expanduser().resolve()
-        )
-        self.settings = settings = load_settings(self.path)
-        self.state = self.resolve(settings.state_dir)
+    """The settings and the folders as they were when it was made. `device` overrides that key."""
+
+    def __init__(self, path: Path | None = None, device: str | None = None) -> None:
+        self.path = absolute(path or Path(os.environ.get("DENOISED_HOME") or _DEFAULT_HOME))
+        self.loaded_at = time.time()
+        self.settings = load_settings(self.path)
+        if device:
+            self.settings = self.settings.overridden({"device": device})
+        self.state = self.resolve(self.settings.state_dir)
+        self.broker = self.state / "broker"
+        self.logs = self.state / "logs"
         self.models = self.path / "models"
-        self.roots = {name: self.resolve(Path(name)) for name in _FOLDERS}
+        self.roots = {name: self.resolve(Path(name)) for name in _ROOTS}
         self.inboxes = {"inbox": Inbox("inbox", self.roots["inbox"], self._handling({}))}
-        for name, own in settings.inboxes.items():
-            self._add_inbox(name, own)
-        self._refuse_loops()
+        for name, inbox in self.settings.inboxes.items():
+            self._add_inbox(name, inbox)
+        refuse_overlaps(self._folders())
         # Folders to reprocess can be anywhere, so these two hold whatever no other root does.
         self._all_roots = {**self.roots, "home": self.path, "host": Path("/")}
 
@@ -74,19 +95,20 @@ class Home:
 
     def create(self) -> None:
         """Make what a user drops files into. Folders for products appear with the first one."""
+        folders = [self.roots["masks"] / INPAINT]
+        for noise in NOISES:
+            folders.append(self.roots["inbox"] / noise)
+            folders.append(self.roots["references"] / noise)
         try:
-            for folder in (
-                self.state,
-                self.roots["masks"] / INPAINT,
-                *(self.roots[root] / noise for root in ("inbox", "references") for noise in NOISES),
-            ):
+            make_state_folder(self.state)
+            for folder in folders:
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"cannot set up the home folder {self.path}: {error}") from error
 
     def resolve(self, path: Path) -> Path:
         """A path from the settings, where relative ones start at the home folder."""
-        return (self.path / path.expanduser()).resolve()
+        return absolute(path, self.path)
 
     def locate(self, place: Place) -> Path:
         root, *rest = place.parts
@@ -96,53 +118,66 @@ class Home:
 
     def describe(self, place: Place) -> str:
         """A place as a user knows it: its path, unless its root has left the settings."""
-        return str(self.locate(place) if place.parts[0] in self._all_roots else place)
+        if place.parts[0] in self._all_roots:
+            return str(self.locate(place))
+        return str(place)
 
     def places(self, path: Path) -> list[Place]:
         """The places that name the absolute `path`: more than one only where roots are nested."""
-        inside = [root for root, folder in self.roots.items() if path.is_relative_to(folder)]
-        inside = inside or ["home" if path.is_relative_to(self.path) else "host"]
-        return [root / Place(path.relative_to(self._all_roots[root])) for root in inside]
+        roots = [root for root, folder in self.roots.items() if path.is_relative_to(folder)]
+        if not roots:
+            roots = ["home" if path.is_relative_to(self.path) else "host"]
+        return [Place(root, path.relative_to(self._all_roots[root])) for root in roots]
 
     def route(self, place: Place) -> Route:
-        self.locate(place)
-        root, *parts = place.parts
-        inbox, name = self.inboxes[root], root.partition(":")[2]
-        named = inbox.noise is None and len(parts) > 1 and parts[0] in NOISES
-        noise, relative = inbox.noise or (parts[0] if named else AUTO), Place(*parts[named:])
-        outbox = (
-            Place(f"outbox:{name}") if f"outbox:{name}" in self.roots else Place("outbox", noise)
-        )
-        may_inpaint = noise == INPAINT or (noise == AUTO and inbox.handling.model)
-        kinds = COMPANIONS if may_inpaint else (REFERENCE,)
-        companions = {kind: Place(f"{kind}s", name, *parts) for kind in kinds}
+        self.locate(place)  # raises if the inbox has left the settings
+        root, *below = place.parts
+        inbox = self.inboxes[root]
+        name = root.partition(":")[2]
+        noise = inbox.noise or AUTO
+        relative = Place(*below)
+        if inbox.noise is None and len(below) > 1 and below[0] in NOISES:
+            noise = below[0]
+            relative = relative.relative_to(noise)
+        outbox = Place("outbox", noise)
+        if f"outbox:{name}" in self.roots:
+            outbox = Place(f"outbox:{name}")
+        companions = {REFERENCE: Place("references", name, *below)}
+        # A model file may be one that inpaints, which only a worker can find out.
+        if noise == INPAINT or (noise == AUTO and inbox.handling.model):
+            companions[MASK] = Place("masks", name, *below)
         return Route(inbox, noise, relative, outbox / relative, companions)
 
-    def _add_inbox(self, name: str, own: InboxSettings) -> None:
+    def _add_inbox(self, name: str, settings: InboxSettings) -> None:
         root = f"inbox:{name}"
-        changes = own.model_dump(include=set(InboxHandling.model_fields), exclude_unset=True)
-        handling = self._handling(changes)
+        changes = settings.model_dump(include=set(InboxHandling.model_fields), exclude_unset=True)
         try:
-            handling.treatment(own.noise)
+            handling = self._handling(changes)
+            handling.treatment(settings.noise)
+            self.roots[root] = self.resolve(settings.path)
+            if settings.output:
+                self.roots[f"outbox:{name}"] = self.resolve(settings.output)
         except UsageError as error:
             raise UsageError(f"wrong settings: inboxes.{name}: {error}") from None
-        self.roots[root] = self.resolve(own.path)
-        self.inboxes[root] = Inbox(root, self.roots[root], handling, own.noise, own.keep)
-        if own.output:
-            self.roots[f"outbox:{name}"] = self.resolve(own.output)
+        self.inboxes[root] = Inbox(root, self.roots[root], handling, settings.noise, settings.keep)
 
     def _handling(self, changes: dict[str, Any]) -> InboxHandling:
-        model = changes.get("model") and self.resolve(changes["model"])
-        inherited = set(Handling.model_fields) - ({"engine"} if model else set())  # it has its own
+        """The top-level settings with an inbox's `changes`."""
+        inherited = set(Handling.model_fields)
+        if model := changes.get("model"):
+            changes = {**changes, "model": self.resolve(model)}
+            inherited.remove("engine")  # the model file names its own
         defaults = InboxHandling(**self.settings.model_dump(include=inherited))
-        return defaults.overridden({**changes, "model": model})
+        return defaults.overridden(changes)
 
-    def _refuse_loops(self) -> None:
-        """Anything written below an inbox would be taken as a new image, again and again."""
-        others = {**self.roots, "state": self.state, "the home folder": self.path}
-        for inbox, (name, folder) in product(self.inboxes.values(), others.items()):
-            feeds = name != "the home folder" and inbox.path.is_relative_to(folder)
-            if name != inbox.root and (folder.is_relative_to(inbox.path) or feeds):
-                raise UsageError(
-                    f"{name} ({folder}) and {inbox.root} ({inbox.path}) overlap; move one of them"
-                )
+    def _folders(self) -> list[Folder]:
+        roots = [
+            Folder(root, _ROOTS[root.partition(":")[0]], path) for root, path in self.roots.items()
+        ]
+        return [
+            *roots,
+            Folder("state", Role.STATE, self.state),
+            Folder("the broker's folder", Role.BROKER, self.broker),
+            Folder("models", Role.MODELS, self.resolve(self.models)),
+            Folder("the home folder", Role.HOME, self.path),
+        ]

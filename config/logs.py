@@ -15,9 +15,16 @@ _PASSWORD = re.compile(r"(://[^\s:/@]*:)\S+(?=@)|(password=)[^\s&]+")
 
 def printable(text: object) -> str:
     """One line with no control characters: a file's name cannot forge a log entry."""
-    if (line := str(text)).isprintable():
+    line = str(text)
+    if line.isprintable():
         return line
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+    return "".join(map(_escaped, line))
+
+
+def _escaped(character: str) -> str:
+    if character.isprintable():
+        return character
+    return character.encode("unicode_escape").decode()
 
 
 def without_passwords(text: object) -> str:
@@ -39,24 +46,37 @@ class Formatter(logging.Formatter):
 
     def __init__(self, part: str, style: str) -> None:
         super().__init__()
-        self._part, self._as_json = part, style == "json"
+        self._part = part
+        self._as_json = style == "json"
 
     def format(self, record: logging.LogRecord) -> str:
-        moment, job = datetime.fromtimestamp(record.created, UTC), _job.get()
+        moment = datetime.fromtimestamp(record.created, UTC)
         message = without_passwords(record.getMessage())
-        trace = record.exc_info and without_passwords(self.formatException(record.exc_info))
+        traceback = ""
+        if record.exc_info:
+            traceback = without_passwords(self.formatException(record.exc_info))
         if self._as_json:
-            entry = {
-                "time": moment.isoformat(timespec="milliseconds"),
-                "level": record.levelname.lower(),
-                "part": self._part,
-                "job": job,
-                "message": message,
-            }
-            return json.dumps(entry | ({"traceback": trace} if trace else {}))
-        about = f"{self._part}: job {job}" if job else self._part
-        first = f"{moment.astimezone():%Y-%m-%d %H:%M:%S} {about}: {message}"
-        return "\n  ".join(map(printable, [first, *(trace or "").splitlines()]))
+            return self._json(moment, record.levelname, message, traceback)
+        return self._text(moment, message, traceback)
+
+    def _json(self, moment: datetime, level: str, message: str, traceback: str) -> str:
+        entry = {
+            "time": moment.isoformat(timespec="milliseconds"),
+            "level": level.lower(),
+            "part": self._part,
+            "job": _job.get(),
+            "message": message,
+        }
+        if traceback:
+            entry["traceback"] = traceback
+        return json.dumps(entry)
+
+    def _text(self, moment: datetime, message: str, traceback: str) -> str:
+        source = self._part
+        if job := _job.get():
+            source += f": job {job}"
+        first = f"{moment.astimezone():%Y-%m-%d %H:%M:%S} {source}: {message}"
+        return "\n  ".join(map(printable, [first, *traceback.splitlines()]))
 
 
 def log_to_stderr(part: str, style: str = "text") -> None:

@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 import zoneinfo
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -23,17 +24,23 @@ from .engines import DEFAULT_ENGINE
 from .errors import UsageError
 from .noises import AUTO
 from .output import Output
+from .paths import check_path
 from .treatment import Treatment
 
 FILE_NAME = "denoised.toml"
 
+_ADDRESS = re.compile(r"(?:(?P<host>[\w.-]*|\[[\da-fA-F:.]+\]):)?(?P<port>\d{1,5})")
+_PORTS = range(1, 2**16)
+_CRON_FIELDS = 5
+
 
 def split_address(address: str) -> tuple[str, int]:
     """The host and port of `9464`, `0.0.0.0:9464` or `[::1]:9464`. No host means loopback."""
-    match = re.fullmatch(r"(?:([\w.-]*|\[[\da-fA-F:.]+\]):)?(\d{1,5})", address)
-    if not match or not 0 < int(match[2]) < 2**16:
+    match = _ADDRESS.fullmatch(address)
+    if not match or int(match["port"]) not in _PORTS:
         raise UsageError("give a port or host:port, such as 9464 or 0.0.0.0:9464")
-    return (match[1] or "127.0.0.1").strip("[]"), int(match[2])
+    host = match["host"] or "127.0.0.1"
+    return host.strip("[]"), int(match["port"])
 
 
 def _address(text: str | int) -> str:
@@ -50,7 +57,7 @@ def _time_zone(name: str) -> str:
 
 
 def _cron(line: str) -> str:
-    if len(line.split()) != 5:
+    if len(line.split()) != _CRON_FIELDS:
         raise UsageError("give minute, hour, day, month and weekday, such as '0 2 * * *'")
     return line
 
@@ -63,6 +70,7 @@ Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(pattern=r"^[\w -]+$")]
+LocalPath = Annotated[Path, AfterValidator(check_path)]
 
 
 class Handling(BaseModel):
@@ -77,7 +85,7 @@ class Handling(BaseModel):
     strength: float = Field(
         default=1.0, description="The share of the noise to remove, 0 to 1. Less keeps some grain."
     )
-    format: str = Field(
+    format: Annotated[str, AfterValidator(str.lower)] = Field(
         default="auto",
         description="auto, png, tiff, jpeg or webp. auto is lossless, so no artefacts come back.",
     )
@@ -101,12 +109,13 @@ class Handling(BaseModel):
 
     def overridden(self, changes: dict[str, Any]) -> Self:
         """A copy with `changes`. A new format does not inherit the old one's quality."""
-        return self.model_copy(
-            update={"quality": None, **changes} if "format" in changes else changes
-        )
+        if "format" in changes:
+            changes = {"quality": None, **changes}
+        return self.model_copy(update=changes)
 
     @model_validator(mode="after")
-    def _make_sense(self) -> Self:
+    def _check_combination(self) -> Self:
+        """Building these raises `UsageError` for values that do not go together."""
         self.treatment(getattr(self, "noise", AUTO))
         self.encoding()
         return self
@@ -115,7 +124,7 @@ class Handling(BaseModel):
 class InboxHandling(Handling):
     """A model file fixes the noise type, so only an inbox of its own can have one."""
 
-    model: Path | None = Field(
+    model: LocalPath | None = Field(
         default=None,
         examples=["scanner.safetensors"],
         description="A file from `dctl train`, which sets this inbox's noise type and engine.",
@@ -126,11 +135,11 @@ class InboxHandling(Handling):
 
 
 class InboxSettings(InboxHandling):
-    path: Path = Field(examples=["/mnt/lab/incoming"], description="The folder to watch.")
+    path: LocalPath = Field(examples=["/mnt/lab/incoming"], description="The folder to watch.")
     noise: str = Field(
         default=AUTO, description="The noise type of its files. auto decides for each one."
     )
-    output: Path | None = Field(
+    output: LocalPath | None = Field(
         default=None,
         examples=["/mnt/lab/denoised"],
         description="The folder for its results, if not outbox/<noise>.",
@@ -152,7 +161,7 @@ class Schedule(BaseModel):
     timezone: Annotated[str, AfterValidator(_time_zone)] = Field(
         default="UTC", description="Such as Europe/Berlin. UTC means the same on every host."
     )
-    folder: Path = Field(
+    folder: LocalPath = Field(
         default=Path("archive"), description="The originals. It is only read, never changed."
     )
     noise: Annotated[str, AfterValidator(_noise)] | None = Field(
@@ -191,7 +200,7 @@ class Settings(BaseSettings, Handling):  # pyright: ignore[reportIncompatibleVar
         examples=["postgresql://denoised@localhost/denoised"],
         description="postgresql://... for a cluster. One machine uses SQLite.",
     )
-    state_dir: Path = Field(
+    state_dir: LocalPath = Field(
         default=Path("state"),
         description="Database, broker and logs. Keep it on a local disk: SQLite needs one.",
     )
@@ -256,7 +265,9 @@ class Settings(BaseSettings, Handling):  # pyright: ignore[reportIncompatibleVar
 
     @property
     def metrics_endpoint(self) -> tuple[str, int] | None:
-        return split_address(str(self.metrics_address)) if self.metrics_address else None
+        if self.metrics_address is None:
+            return None
+        return split_address(str(self.metrics_address))
 
     @classmethod
     def settings_customise_sources(
@@ -267,18 +278,15 @@ class Settings(BaseSettings, Handling):  # pyright: ignore[reportIncompatibleVar
         dotenv_settings: Any,
         file_secret_settings: Any,
     ) -> tuple[Any, ...]:
+        """Variables come first, and then the file's values, which are passed as arguments."""
         return env_settings, init_settings
 
 
 def load_settings(home: Path) -> Settings:
     path = home / FILE_NAME
+    values = _read_toml(path)
     try:
-        values = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
         return Settings(**values)
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8; save it with that encoding") from error
     except SettingsError as error:
         raise UsageError(f"wrong DENOISED_* variable: {error}") from error
     except ValidationError as error:
@@ -286,16 +294,38 @@ def load_settings(home: Path) -> Settings:
         raise UsageError(f"wrong settings in {path} or a DENOISED_* variable: {problems}") from None
 
 
-def _explain(problem: Any) -> str:
-    place = [str(part) for part in problem["loc"]]
-    message = problem["msg"].removeprefix("Value error, ")
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise UsageError(f"cannot read the settings in {path}: {error.strerror}") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8; save it with that encoding") from error
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    keys = [str(key) for key in problem["loc"]]
     if problem["type"] == "extra_forbidden":
-        table = Schedule if place[0] == "schedules" else InboxSettings
-        known = (table if len(place) > 1 else Settings).model_fields
-        close = difflib.get_close_matches(place[-1].lower(), known, 1)
-        message = (
-            f"unknown setting; did you mean {close[0]}?"
-            if close
-            else f"unknown setting; use {', '.join(known)}"
-        )
-    return f"{'.'.join(place)}: {message}" if place else message
+        message = _explain_unknown(keys)
+    else:
+        message = problem["msg"].removeprefix("Value error, ")
+    if not keys:
+        return message
+    return f"{'.'.join(keys)}: {message}"
+
+
+def _explain_unknown(keys: list[str]) -> str:
+    """`keys` lead to the unknown one, as in `inboxes.lab.keeep`."""
+    if len(keys) == 1:
+        known = Settings.model_fields
+    elif keys[0] == "schedules":
+        known = Schedule.model_fields
+    else:
+        known = InboxSettings.model_fields
+    if similar := difflib.get_close_matches(keys[-1].lower(), known, n=1):
+        return f"unknown setting; did you mean {similar[0]}?"
+    return f"unknown setting; use {', '.join(known)}"

@@ -18,10 +18,13 @@ _INTRODUCTION = """\
 # `dctl doctor` checks this file. Relative paths start at the folder that it is in.
 # A variable such as DENOISED_SETTLE_SECONDS overrides the key of that name.
 """
+# The name of each table's example, and the model of its keys.
 _TABLES: dict[str, tuple[str, type[BaseModel]]] = {
     "inboxes": ("microscope", InboxSettings),
     "schedules": ("nightly", Schedule),
 }
+_COMMENT_WIDTH = 96
+_OWNER_ONLY = 0o600
 
 
 def settings_template() -> str:
@@ -35,7 +38,7 @@ def write_template(home: Path) -> Path:
     """Only its owner may read the file, since a URL in it may come to hold a password."""
     path = home / FILE_NAME
     try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _OWNER_ONLY)
     except FileExistsError:
         raise UsageError(f"{path} exists already; `dctl init --print` shows a new one") from None
     with os.fdopen(descriptor, "w", encoding="utf-8") as file:
@@ -56,10 +59,16 @@ def _table(name: str) -> Iterator[str]:
 
 def _entry(name: str, field: FieldInfo) -> str:
     """JSON's strings, numbers, booleans and arrays are TOML's too."""
-    note = " Required." if field.is_required() else " For example:" * (field.default is None)
-    value = (field.examples or [])[0] if note else field.default
-    return f"{_comment(f'{field.description}{note}')}#{name} = {json.dumps(value, default=str)}\n"
+    about = str(field.description)
+    value = field.default
+    if field.is_required():
+        about += " Required."
+    elif field.default is None:
+        about += " For example:"
+    if field.examples:
+        value = field.examples[0]
+    return f"{_comment(about)}#{name} = {json.dumps(value, default=str)}\n"
 
 
 def _comment(text: str) -> str:
-    return textwrap.fill(text, 96, initial_indent="# ", subsequent_indent="# ") + "\n"
+    return textwrap.fill(text, _COMMENT_WIDTH, initial_indent="# ", subsequent_indent="# ") + "\n"
