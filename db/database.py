@@ -6,22 +6,31 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
-from pydantic import SecretStr
-from sqlalchemy import event, exc
+from sqlalchemy import exc
 from sqlalchemy.dialects import postgresql, sqlite
 
-from ..config.errors import UnavailableError, UsageError
+from ..config.errors import DamagedDatabaseError, UnavailableError, UsageError
 from ..config.home import Home
 from ..config.logs import without_passwords
+from ..config.state import private_file
+from .sqlite_file import SqliteFile, is_damage
 from .tables import REVISION
 
 EMBEDDED_NAME = "denoised.db"
-_MIGRATION_LOCK = 0x64656E6F
-# A server that has lost power says nothing, and TCP would wait a quarter of an hour for it.
-_PATIENCE = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
+_MIGRATION_LOCK = int.from_bytes(b"deno")  # any number that other programs are unlikely to lock
+_RETRY_SECONDS = 1
+_POSTGRES_OPTIONS = {
+    # A server that has lost power says nothing, and TCP would wait a quarter of an hour for it.
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "tcp_user_timeout": 20_000,  # ms
+    # Without it, psycopg returns bytes in place of text from an SQL_ASCII database.
+    "client_encoding": "utf8",
+}
+# These hold any file name. SQL_ASCII, the default in the C locale, stores the bytes that it gets.
+_POSTGRES_ENCODINGS = ("UTF8", "SQL_ASCII")
 log = logging.getLogger(__name__)
 
 
@@ -32,47 +41,101 @@ class Database:
         Without `migrate`, it does not connect until it is used.
         """
         home.create()
-        self._engine = _engine(home, None if embedded else home.settings.database_url)
-        self._writer = self._engine.execution_options(synchronous="FULL")
-        self._hasty_writer = self._engine.execution_options(synchronous="NORMAL")
-        if not migrate:
-            return
-        # SQLite does not wait for another process while it switches a new file to WAL.
-        with (home.state / "migration.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            try:
-                self._migrate()
-            except exc.DBAPIError as error:
-                raise UsageError(f"the database cannot be used: {_cause(error)}") from None
+        self.home = home
+        url = _embedded_url(home) if embedded else _configured_url(home)
+        self._file: SqliteFile | None = None
+        if url.get_backend_name() == "sqlite":
+            self._file = SqliteFile(Path(url.database or "").absolute())
+            self._engine = self._file.make_engine(url)
+        else:
+            self._engine = _postgres_engine(url)
+        self._durable_engine = self._engine.execution_options(synchronous="FULL")
+        self._quick_engine = self._engine.execution_options(synchronous="NORMAL")
+        if migrate:
+            self._open()
 
     def reading(self) -> AbstractContextManager[sa.Connection]:
-        return _transaction(self._engine)
+        return self._transaction(self._engine)
 
     def writing(self, *, durable: bool = True) -> AbstractContextManager[sa.Connection]:
         """Files move on the strength of a commit, so SQLite waits for the disk.
 
         Without `durable` it does not, and a power cut before the next durable commit may undo it.
         """
-        return _transaction(self._writer if durable else self._hasty_writer)
+        if durable:
+            return self._transaction(self._durable_engine)
+        return self._transaction(self._quick_engine)
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-        return (sqlite if self._engine.dialect.name == "sqlite" else postgresql).insert(table)
+        if self._file:
+            return sqlite.insert(table)
+        return postgresql.insert(table)
+
+    def check_present(self) -> None:
+        """Raises `DamagedDatabaseError` if SQLite's file is no longer the one that was opened."""
+        if self._file:
+            self._file.check_present()
+
+    def check_pages(self) -> None:
+        """Read all of SQLite's file, and raise `DamagedDatabaseError` if any of it is corrupt."""
+        if self._file:
+            with self.reading() as connection:
+                self._file.check_pages(connection)
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def _migrate(self) -> None:
+    @contextmanager
+    def _transaction(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+        self.check_present()
+        try:
+            with engine.begin() as connection:
+                yield connection
+        except exc.DBAPIError as error:
+            if self._file and is_damage(error.orig):
+                raise self._file.damaged(error.orig) from error
+            if isinstance(error, exc.OperationalError) or error.connection_invalidated:
+                raise UnavailableError(f"the database is not available: {_cause(error)}") from error
+            raise
+
+    def _open(self) -> None:
+        # SQLite does not wait for another process while it switches a new file to WAL.
+        state = self.home.state
+        with private_file(state, state / "migration.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                if self._file:
+                    self._file.create()
+                else:
+                    self._check_encoding()
+                self._migrate()
+            except DamagedDatabaseError as error:  # waiting would not help
+                raise UsageError(str(error)) from None
+            except exc.DBAPIError as error:
+                raise UsageError(f"the database cannot be used: {_cause(error)}") from None
+
+    def _check_encoding(self) -> None:
         with self.reading() as connection:
-            exists = sa.inspect(connection).has_table("alembic_version")
-            found = (
-                connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
-                if exists
-                else None
+            encoding = connection.scalar(sa.text("SHOW server_encoding"))
+        if encoding not in _POSTGRES_ENCODINGS:
+            raise UsageError(
+                f"the database cannot be used: its encoding, {encoding}, cannot hold every file "
+                "name; make one with `createdb --encoding UTF8 --locale C --template template0`, "
+                "and copy any history into it with pg_dump"
             )
-        if found == REVISION:
+
+    def _revision(self) -> str | None:
+        with self.reading() as connection:
+            if not sa.inspect(connection).has_table("alembic_version"):
+                return None
+            return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+
+    def _migrate(self) -> None:
+        revision = self._revision()
+        if revision == REVISION:
             return
-        if found and found > REVISION:
+        if revision and revision > REVISION:
             raise UsageError("the database was made by a newer release of denoised; upgrade")
         # Imported here because it would double the time that `dctl status` takes.
         from alembic import command, config
@@ -96,53 +159,43 @@ def await_database(home: Home, stop: threading.Event) -> Database:
             if not warned:
                 log.warning("%s; waiting for it", error)
             warned = True
-            if stop.wait(1):
+            if stop.wait(_RETRY_SECONDS):
                 raise
-
-
-@contextmanager
-def _transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
-    try:
-        with engine.begin() as connection:
-            yield connection
-    except exc.DBAPIError as error:
-        if not (isinstance(error, exc.OperationalError) or error.connection_invalidated):
-            raise
-        raise UnavailableError(f"the database is not available: {_cause(error)}") from error
 
 
 def _cause(error: exc.DBAPIError) -> str:
     return without_passwords(" ".join(str(error.orig).split()))
 
 
-def _engine(home: Home, secret: SecretStr | None) -> sa.Engine:
+def _embedded_url(home: Home) -> sa.URL:
+    return sa.URL.create("sqlite", database=str(home.state / EMBEDDED_NAME))
+
+
+def _configured_url(home: Home) -> sa.URL:
+    if not home.settings.database_url:
+        return _embedded_url(home)
     try:
-        embedded = sa.URL.create("sqlite", database=str(home.state / EMBEDDED_NAME))
-        url = sa.make_url(secret.get_secret_value()) if secret else embedded
+        url = sa.make_url(home.settings.database_url.get_secret_value())
     except (exc.ArgumentError, ValueError):
         raise UsageError("database_url is not a URL such as postgresql://user@host/name") from None
-    if "@" in f"{url.host}{url.database}" and url.password:  # an error would show the rest of it
+    # The rest of such a password is taken for the host, and an error would show it.
+    if url.password and "@" in f"{url.host}{url.database}":
         raise UsageError("database_url: write an @ in the password as %40")
-    if url.get_backend_name() == "sqlite":
-        engine = sa.create_engine(url, connect_args={"timeout": 60, "isolation_level": None})
-        event.listen(engine, "connect", _prepare_sqlite)
-        event.listen(engine, "begin", _begin_sqlite)
-        return engine
-    if url.get_backend_name() not in ("postgresql", "postgres"):
+    if url.get_backend_name() not in ("postgresql", "postgres", "sqlite"):
         raise UsageError("database_url must start with postgresql:// or sqlite://")
+    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+        raise UsageError("database_url must name a file, as in sqlite:////data/denoised.db")
+    return url
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
     try:
-        url = url.set(drivername="postgresql+psycopg")
-        return sa.create_engine(url, pool_pre_ping=True, connect_args=_PATIENCE)
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            pool_pre_ping=True,
+            connect_args=_POSTGRES_OPTIONS,
+        )
     except ImportError as error:
         raise UsageError("PostgreSQL needs the `postgres` extra of denoised") from error
-
-
-def _prepare_sqlite(connection: Any, _: object) -> None:
-    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA foreign_keys=ON")
-
-
-def _begin_sqlite(connection: sa.Connection) -> None:
-    """A read that becomes a write fails at once with "locked"; a write from the start waits."""
-    if level := connection.get_execution_options().get("synchronous"):
-        connection.exec_driver_sql(f"PRAGMA synchronous={level}")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if level else "BEGIN")
+    except exc.ArgumentError as error:
+        raise UsageError(f"database_url: {without_passwords(error)}") from None
