@@ -1,6 +1,5 @@
 """The commands that run the daemon or one of its parts."""
 
-import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,8 @@ from ..config.engines import QUEUES
 from ..config.errors import UsageError
 from ..config.logs import log_to_stderr
 from ..config.noises import NOISES
-from ..service.signals import die_with_supervisor, stop_event
+from ..service.signals import stop_event
+from ..service.supervised import join_supervisor
 from . import options
 
 if TYPE_CHECKING:
@@ -24,13 +24,12 @@ def up(device: str | None) -> None:
 
     Example: dctl --home /data/denoised up
     """
-    stop = stop_event()
+    stop = stop_event()  # before the slow imports, during which Ctrl-C may come
     from ..service.supervisor import run_daemon
 
-    if device:
-        os.environ["DENOISED_DEVICE"] = device
-    home = _start("dctl")
-    dctl = [sys.executable, "-P", "-m", __package__ or "", "--home", str(home.path)]
+    home = _start("dctl", device)
+    # -P keeps Python files in the current folder from being imported in place of ours.
+    dctl = [sys.executable, "-P", "-m", str(__package__), "--home", str(home.path)]
     run_daemon(home, dctl, stop)
 
 
@@ -40,10 +39,10 @@ def watcher() -> None:
 
     Example: dctl --home /mnt/share watcher
     """
-    die_with_supervisor()
+    home = _start("watcher")
     from ..watcher.watcher import run_watcher
 
-    run_watcher(_start("watcher"), stop_event())
+    run_watcher(home, stop_event())
 
 
 @click.command()
@@ -52,10 +51,10 @@ def scheduler() -> None:
 
     Example: dctl --home /mnt/share scheduler
     """
-    die_with_supervisor()
+    home = _start("scheduler")
     from ..scheduler.scheduler import run_scheduler
 
-    run_scheduler(_start("scheduler"), stop_event())
+    run_scheduler(home, stop_event())
 
 
 @click.command()
@@ -70,20 +69,21 @@ def worker(queues: str, device: str | None) -> None:
 
     Example: dctl worker --queues awg,poisson --device cuda:1
     """
-    die_with_supervisor()
+    names = [name.strip() for name in queues.split(",")]
+    for name in names:
+        if name not in QUEUES:
+            raise UsageError(f"unknown queue {name!r}; use {', '.join(QUEUES)}")
+    home = _start("worker", device)
     from ..worker.jobs.tasks import run_worker
 
-    names = [name.strip() for name in queues.split(",")]
-    if unknown := [name for name in names if name not in QUEUES]:
-        raise UsageError(f"unknown queue {unknown[0]!r}; use {', '.join(QUEUES)}")
-    home = _start("worker")
-    sys.exit(run_worker(home, names, device or home.settings.device))
+    sys.exit(run_worker(home, names))
 
 
-def _start(part: str) -> "Home":
-    home = options.load_home()
+def _start(part: str, device: str | None = None) -> "Home":
+    home = join_supervisor() or options.load_home(device)
     log_to_stderr(part, home.settings.log_format)
     return home
 
 
-COMMANDS = (up, watcher, scheduler, worker)
+WHOLE = (up,)
+PARTS = (watcher, scheduler, worker)

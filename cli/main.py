@@ -1,5 +1,6 @@
 """`dctl`. Commands import what they need when they run, so that the light ones start quickly."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,15 @@ from ..config.logs import printable
 from . import bpfa, daemon, files, reports, setup, training, upkeep
 
 _SECTIONS = {
-    "Denoise": (*daemon.COMMANDS[:1], *files.COMMANDS),
+    "Denoise": (*daemon.WHOLE, *files.COMMANDS),
     "See what happened": reports.COMMANDS,
     "Set up and put right": (*setup.COMMANDS, *upkeep.COMMANDS),
-    "Run one part of a cluster": daemon.COMMANDS[1:],
+    "Run one part of a cluster": daemon.PARTS,
     "Models": (*training.COMMANDS, *bpfa.COMMANDS),
 }
+_SUMMARY_LIMIT = 200  # characters: more than any command's first sentence has
+_EXIT_FAILURE = 1
+_EXIT_USAGE = 2
 
 
 class _Commands(click.Group):
@@ -27,23 +31,27 @@ class _Commands(click.Group):
             raise
         except (DenoisedError, OSError) as error:
             click.echo(f"Error: {printable(error)}", err=True)
-            ctx.exit(2 if isinstance(error, UsageError | ModelError) else 1)
+            if isinstance(error, UsageError | ModelError):
+                ctx.exit(_EXIT_USAGE)
+            ctx.exit(_EXIT_FAILURE)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """By purpose, and with each first sentence whole."""
         width = max(map(len, self.commands))
         for title, commands in _SECTIONS.items():
+            rows = [
+                (f"{command.name:{width}}", command.get_short_help_str(_SUMMARY_LIMIT))
+                for command in commands
+            ]
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{each.name:{width}}", each.get_short_help_str(200)) for each in commands]
-                )
+                formatter.write_dl(rows)
 
 
 def _choose_home(context: click.Context, _: click.Parameter, home: Path | None) -> None:
     context.obj = home or context.obj
 
 
-_home = click.option(
+_home_option = click.option(
     "--home",
     type=click.Path(file_okay=False, path_type=Path),
     callback=_choose_home,
@@ -52,10 +60,21 @@ _home = click.option(
 )
 
 
+def _with_home(command: click.Command) -> click.Command:
+    """A copy of `command` in which it, and every command below it, also takes `--home`."""
+    extended = copy.copy(command)
+    extended.params = list(command.params)
+    if isinstance(extended, click.Group):
+        extended.commands = {name: _with_home(below) for name, below in extended.commands.items()}
+    return _home_option(extended)
+
+
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+    cls=_Commands,
+    commands=[_with_home(command) for section in _SECTIONS.values() for command in section],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
-@_home
+@_home_option
 @click.version_option(package_name="denoised")
 def dctl() -> None:
     """Drop an image in a folder, get it back denoised.
@@ -65,11 +84,6 @@ def dctl() -> None:
       dctl up        # then, in another terminal:
       dctl demo && dctl status --watch
     """
-
-
-for section in _SECTIONS.values():
-    for command in section:
-        dctl.add_command(_home(command))  # `--home` may also come after the command
 
 
 def main() -> None:

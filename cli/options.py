@@ -17,7 +17,14 @@ from ..db.selection import Selection
 if TYPE_CHECKING:
     from ..config.home import Home
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE = re.compile(r"(?P<count>\d+(?:\.\d+)?) ?(?P<unit>[smhdw])")
+_UNITS = {
+    "s": timedelta(seconds=1),
+    "m": timedelta(minutes=1),
+    "h": timedelta(hours=1),
+    "d": timedelta(days=1),
+    "w": timedelta(weeks=1),
+}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 device = click.option(
@@ -39,7 +46,7 @@ def selection(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--since",
         metavar="WHEN",
-        callback=_moment,
+        callback=_parse_since,
         help="An age (2h, 7d) or a local date and time (2027-01-31T09:00).",
     )
     @click.option("--limit", type=click.IntRange(0), metavar="N", help="Only the newest N jobs.")
@@ -51,16 +58,18 @@ def selection(command: Callable[..., None]) -> Callable[..., None]:
         limit: int | None,
         **others: Any,
     ) -> None:
-        most = limit and min(limit, sys.maxsize)  # no database takes a larger number
-        command(selection=Selection(states, noise, since, most), **others)
+        if limit is not None:
+            limit = min(limit, sys.maxsize)  # no database takes a larger number
+        chosen = Selection(tuple(map(State, states)), noise, since, limit)
+        command(selection=chosen, **others)
 
     return filtered
 
 
-def load_home() -> "Home":
+def load_home(device: str | None = None) -> "Home":
     from ..config.home import Home
 
-    return Home(click.get_current_context().obj)
+    return Home(click.get_current_context().obj, device)
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:
@@ -70,17 +79,19 @@ def print_json(value: object, *, one_line: bool = False) -> None:
 def print_json_array(records: Iterable[object]) -> None:
     """A record a line, as they come."""
     sys.stdout.write("[")
-    for index, record in enumerate(records):
-        sys.stdout.write((",\n" if index else "\n") + json.dumps(record))
+    separator = "\n"
+    for record in records:
+        sys.stdout.write(separator + json.dumps(record))
+        separator = ",\n"
     click.echo("\n]")
 
 
-def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+def _parse_since(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
     if not text:
         return None
     try:
-        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
-            return datetime.now().astimezone() - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        if age := _AGE.fullmatch(text.strip().lower()):
+            return datetime.now().astimezone() - float(age["count"]) * _UNITS[age["unit"]]
         return datetime.fromisoformat(text.strip()).astimezone()
     except (ValueError, OverflowError):
         raise click.BadParameter(

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from enum import StrEnum
 from typing import Self
 
 import psutil
@@ -19,49 +20,38 @@ from .ledger import Ledger
 from .tables import parts
 
 BEAT_SECONDS = 3
-SILENT_SECONDS = 4 * BEAT_SECONDS
+SILENT_SECONDS = 4 * BEAT_SECONDS  # a part that has missed this many heartbeats counts as dead
+STARTING = "starting"  # a worker's device, until it has loaded torch and chosen one
 _CLOCK_SLACK_SECONDS = 2  # Linux gives a process's start to about a second
 log = logging.getLogger(__name__)
+
+
+class PartKind(StrEnum):
+    WATCHER = "watcher"
+    SCHEDULER = "scheduler"
+    WORKER = "worker"
 
 
 def part_name(kind: str, pid: int | None = None) -> str:
     return f"{kind}@{socket.gethostname()}:{pid or os.getpid()}"
 
 
-def is_dead(name: str, active_at: float) -> bool:
-    """Whether a part ran on this host and has gone. After a reboot, its pid may be another's."""
-    pid = int(name.rpartition(":")[2])
-    if name != part_name(name.partition("@")[0], pid):
-        return False
-    try:
-        process = psutil.Process(pid)
-        born_later = process.create_time() > active_at + _CLOCK_SLACK_SECONDS
-        return born_later or pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-def bury(database: Database, name: str) -> None:
-    """A part known to be dead need not be waited out: its job is queued again at once."""
+def release_part(database: Database, name: str) -> None:
+    """For a part that has ended: queue its job again at once, and stop listing it."""
     with suppress(UnavailableError):
         Ledger(database).expire(worker=name)
-    forget_parts(database, name)
+    _delete_parts(database, parts.c.name == name)
 
 
-def bury_the_dead(database: Database) -> None:
+def release_dead_parts(database: Database) -> None:
     """For a process that is starting, and so takes any part of its own name for an earlier one."""
     with database.reading() as connection:
-        seen = [(row.name, row.seen_at) for row in connection.execute(sa.select(parts))]
-    for name, active_at in (*seen, *(attempt[1:] for attempt in Ledger(database).running())):
-        if is_dead(name, active_at):
-            bury(database, name)
-
-
-def forget_parts(database: Database, name: str | None = None) -> None:
-    """Remove the part of this name, or by default those that have long been silent."""
-    gone = parts.c.name == name if name else parts.c.seen_at < time.time() - SILENT_SECONDS
-    with suppress(UnavailableError), database.writing() as connection:
-        connection.execute(parts.delete().where(gone))
+        activity = [(row.name, row.seen_at) for row in connection.execute(sa.select(parts))]
+    for _job_id, worker, started_at in Ledger(database).running():
+        activity.append((worker, started_at))
+    for name, active_at in activity:
+        if _is_dead(name, active_at):
+            release_part(database, name)
 
 
 class Presence:
@@ -76,11 +66,14 @@ class Presence:
         queues: Sequence[str] | None = None,
         on_beat: Callable[[], None] = lambda: None,
     ) -> None:
-        self._database, self._name, self._on_beat = database, name, on_beat
-        self._row = {
+        self._database = database
+        self._name = name
+        self._on_beat = on_beat
+        self._columns = {
             "name": name,
-            "kind": name.partition("@")[0],
-            "started_at": time.time(),
+            "kind": _kind_of(name),
+            # A restarted part has its daemon's settings, and status compares this with their file.
+            "started_at": database.home.loaded_at,
             "device": device,
             "queues": queues,
         }
@@ -89,29 +82,31 @@ class Presence:
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> Self:
-        forget_parts(self._database)
+        _delete_parts(self._database, parts.c.seen_at < time.time() - SILENT_SECONDS)
         self._thread.start()
         return self
 
-    __enter__ = start
+    def __enter__(self) -> Self:
+        return self.start()
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         self._thread.join()
-        forget_parts(self._database, self._name)
+        _delete_parts(self._database, parts.c.name == self._name)
 
     def report(self, problem: str | None) -> None:
         """Show `problem` in `dctl status`, and log it once."""
-        problem = problem and without_passwords(problem)
+        if problem:
+            problem = without_passwords(problem)
         if problem != self._problem:
             log.warning("%s", problem or "working again")
         self._problem = problem
 
     def beat(self) -> None:
-        now = {**self._row, "seen_at": time.time(), "problem": self._problem}
-        insert = self._database.insert(parts).values(now)
+        row = {**self._columns, "seen_at": time.time(), "problem": self._problem}
+        insert = self._database.insert(parts).values(row)
         with self._database.writing() as connection:
-            connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=now))
+            connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=row))
 
     def _run(self) -> None:
         while not self._stop.is_set():
@@ -119,3 +114,26 @@ class Presence:
                 self.beat()
                 self._on_beat()
             self._stop.wait(BEAT_SECONDS)
+
+
+def _kind_of(name: str) -> str:
+    return name.partition("@")[0]
+
+
+def _is_dead(name: str, active_at: float) -> bool:
+    """Whether a part ran on this host and has gone. After a reboot, its pid may be another's."""
+    pid = int(name.rpartition(":")[2])
+    is_local = name == part_name(_kind_of(name), pid)
+    if not is_local:
+        return False
+    try:
+        process = psutil.Process(pid)
+        started_later = process.create_time() > active_at + _CLOCK_SLACK_SECONDS
+        return started_later or pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def _delete_parts(database: Database, which: sa.ColumnElement[bool]) -> None:
+    with suppress(UnavailableError), database.writing() as connection:
+        connection.execute(parts.delete().where(which))

@@ -3,30 +3,30 @@
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 
 from kombu.exceptions import KombuError
 from redis import RedisError
 
-from ..config.errors import DenoisedError, UnavailableError
+from ..config.errors import DamagedDatabaseError, DenoisedError, UnavailableError
 from ..config.home import Home
 from ..db.catalogue import Catalogue
 from ..db.database import await_database
 from ..db.ledger import Ledger
-from ..db.presence import Presence, part_name
+from ..db.presence import PartKind, Presence, part_name
 from ..db.timetable import Timetable
 from ..storage.roots import Roots
 from ..worker.broker import make_app
 from ..worker.filing.superseding import Superseder
-from .beat import Runs
 from .dispatcher import Dispatcher
 from .metrics import serve_metrics
 from .preflight import check_settings
 from .rechecking import Rechecker
+from .runs import Runs
 
-_DISPATCH_SECONDS = 0.1
+_DISPATCH_SECONDS = 0.1  # the most that dispatching adds to a job's wait
+_RETRY_SECONDS = 1  # while the broker or the database is away
 _CHORE_SECONDS = 2
-_PRUNE_SECONDS = 600
+_PRUNE_SECONDS = 600  # `superseded_days` needs no more precision
 log = logging.getLogger(__name__)
 
 
@@ -38,16 +38,18 @@ def run_scheduler(home: Home, stop: threading.Event) -> None:
     dispatcher = Dispatcher(app, ledger)
     ledger.dissolve_engine_queues(keep=home.engine_queues)
     chores = _start_chores(home, ledger, stop)
-    with Presence(ledger.database, part_name("scheduler")) as presence:
+    with Presence(ledger.database, part_name(PartKind.SCHEDULER)) as presence:
         while all(chore.is_alive() for chore in chores) and not stop.wait(_DISPATCH_SECONDS):
-            presence.report(problem := _dispatch(dispatcher))
+            problem = _dispatch(dispatcher)
+            presence.report(problem)
             if problem:
-                stop.wait(1)
+                stop.wait(_RETRY_SECONDS)
     if not stop.is_set():
         raise DenoisedError("the scheduler met an error that it cannot recover from")
 
 
 def _dispatch(dispatcher: Dispatcher) -> str | None:
+    """Returns what kept it from dispatching, if anything did."""
     try:
         dispatcher.dispatch()
     except UnavailableError as error:
@@ -60,26 +62,37 @@ def _dispatch(dispatcher: Dispatcher) -> str | None:
 def _start_chores(home: Home, ledger: Ledger, stop: threading.Event) -> list[threading.Thread]:
     """A thread each, since those that read files may take long, or hang with a share."""
     catalogue = Catalogue(ledger.database)
-    chores = [
-        (lambda: _recover(home, ledger), _CHORE_SECONDS),
-        (Rechecker(home, catalogue).run, _CHORE_SECONDS),
-        (Superseder(home, catalogue, Roots(home, catalogue)).prune, _PRUNE_SECONDS),
+    superseder = Superseder(home, catalogue, Roots(home, catalogue))
+    threads = [
+        _start_chore(lambda: _recover(home, ledger), _CHORE_SECONDS, stop),
+        _start_chore(Rechecker(home, catalogue).run, _CHORE_SECONDS, stop),
+        _start_chore(superseder.prune, _PRUNE_SECONDS, stop),
     ]
     if home.settings.schedules:
-        chores.append((Runs(home, ledger, stop).step, _CHORE_SECONDS))
-    threads = [threading.Thread(target=_repeat, args=(*each, stop), daemon=True) for each in chores]
-    for thread in threads:
-        thread.start()
+        threads.append(_start_chore(Runs(home, ledger, stop).step, _CHORE_SECONDS, stop))
     return threads
 
 
+def _start_chore(
+    chore: Callable[[], None], seconds: float, stop: threading.Event
+) -> threading.Thread:
+    thread = threading.Thread(target=_repeat, args=(chore, seconds, stop), daemon=True)
+    thread.start()
+    return thread
+
+
 def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+    logged = None
     while not stop.is_set():
         try:
-            with suppress(UnavailableError):  # the dispatcher or a waiting job reports it
-                chore()
-        except OSError as error:
-            log.warning("%s", error)
+            chore()
+            logged = None
+        except (DamagedDatabaseError, OSError) as error:
+            if str(error) != logged:
+                log.warning("%s", error)
+            logged = str(error)
+        except UnavailableError:
+            pass  # the dispatcher or a waiting job reports it
         stop.wait(seconds)
 
 

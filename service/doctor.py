@@ -213,9 +213,7 @@ def _daemon(home: Home) -> Findings:
         return
     yield Finding(OK, "running")
     for problem in summary["problems"]:
-        yield Finding(
-            WARNING, problem, f"See the log in {home.state / 'logs'}, or that part's own."
-        )
+        yield Finding(WARNING, problem, f"See the log in {home.logs}, or that part's own.")
 
 
 def _open_database(home: Home) -> AbstractContextManager[Database | None]:

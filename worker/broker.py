@@ -1,54 +1,39 @@
 """The Celery app. A message is only a job's id, and may be lost, late or doubled."""
 
-import os
-import time
-import uuid
-from contextlib import suppress
-from pathlib import Path
-from queue import Empty
 from typing import Any
-from urllib.parse import urlsplit
 
 from celery import Celery
+from celery.loaders.app import AppLoader
+from kombu.connection import Connection
 from kombu.entity import Queue
-from kombu.transport import filesystem
-from kombu.utils.json import dumps, loads
 
 from ..config.engines import QUEUES
-from ..config.errors import UsageError
 from ..config.home import Home
+from ..config.state import private_folder
+from .file_transport import FileTransport
+from .redis_url import redis_settings
 
 TASK = "denoised.denoise"
-_POLL_SECONDS = 0.05
-_SOCKET_SECONDS = 5  # Redis clients otherwise wait for ever
+_POLL_SECONDS = 0.05  # the most that the embedded broker adds to a job's wait
+_CHILD_START_SECONDS = 300  # a worker's child loads torch and the models, perhaps from a share
 
 
-class _Channel(filesystem.Channel):
-    supports_fanout = False  # no binding tables on disk, which a crash could leave half-written
+class _App(Celery):
+    """Connects to its own `broker_url`. Celery would prefer the variable CELERY_BROKER_URL.
 
-    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
-        """Kombu writes under the final name, where a reader can meet an empty file."""
-        partial = Path(str(self.data_folder_out), f"{time.time_ns()}_{uuid.uuid4()}.part")
-        partial.write_text(dumps(payload))
-        partial.rename(partial.with_suffix(f".{queue}.msg"))
+    The variable stays set, since the user's `after_job` command may be a Celery client too.
+    """
 
-    def _get(self, queue: str) -> Any:
-        """Kombu moves a message to the system's temporary folder, where a crash would leave it."""
-        folder, suffix = str(self.data_folder_in), f".{queue}.msg"
-        for name in sorted(name for name in os.listdir(folder) if name.endswith(suffix)):  # noqa: PTH208
-            with suppress(FileNotFoundError, ValueError):  # another worker's, or a power cut's
-                text = Path(folder, name).read_text()
-                Path(folder, name).unlink()
-                return loads(text)
-        raise Empty
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Connection:
+        return super().connection_for_read(self.conf.get("broker_url"), **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Connection:
+        return super().connection_for_write(self.conf.get("broker_url"), **options)
 
 
-class EmbeddedTransport(filesystem.Transport):
-    Channel = _Channel
-
-
-def make_app(home: Home) -> Celery:
-    app = Celery("denoised")
+def make_app(home: Home, loader: type[AppLoader] = AppLoader) -> Celery:
+    # Celery takes each of these three from a variable, if it is not given.
+    app = _App("denoised", loader=loader, backend="disabled", fixups=[])
     app.conf.update(
         _broker_settings(home),
         task_queues=[Queue(name, routing_key=name) for name in QUEUES],
@@ -61,7 +46,7 @@ def make_app(home: Home) -> Celery:
         # The next id is at hand when a job ends, and the rest stay free for other workers.
         worker_prefetch_multiplier=2,
         worker_pool_start_method="spawn",  # torch and CUDA do not survive a fork
-        worker_proc_alive_timeout=300,  # its start loads torch and the models
+        worker_proc_alive_timeout=_CHILD_START_SECONDS,
         worker_lost_wait=1,
         worker_redirect_stdouts=False,
     )
@@ -70,43 +55,18 @@ def make_app(home: Home) -> Celery:
 
 def clear_embedded_broker(home: Home) -> None:
     """After a power cut its files may be empty. The ledger knows what they said."""
-    for message in (home.state / "broker").glob("*"):
+    for message in home.broker.glob("*"):
         message.unlink(missing_ok=True)
-
-
-def _check_escaping(url: str) -> None:
-    """Part of such a password would be taken for the host, and shown in errors."""
-    try:
-        parts = urlsplit(url)
-        is_sound = ("@" not in url or url.count("@") == parts.netloc.count("@")) and parts.port != 0
-    except ValueError:
-        is_sound = False
-    if not is_sound:
-        raise UsageError(
-            "broker_url is not a URL; in a password, write / as %2F, # as %23, ? as %3F"
-        )
 
 
 def _broker_settings(home: Home) -> dict[str, Any]:
     if home.settings.broker_url:
-        url = home.settings.broker_url.get_secret_value()
-        if not url.startswith(("redis://", "rediss://", "redis+socket://")):
-            raise UsageError("broker_url must start with redis://, rediss:// or redis+socket://")
-        _check_escaping(url)
-        options = {
-            "socket_timeout": _SOCKET_SECONDS,
-            "socket_connect_timeout": _SOCKET_SECONDS,
-            "max_retries": 0,
-            # The ledger sends lost ids again. Kombu's own way to do so also leaks a prefetch slot
-            # for each acknowledgement that fails, and then the worker never takes another job.
-            "ack_emulation": False,
-        }
-        return {"broker_url": url, "broker_transport_options": options}
-    folder = home.state / "broker"
-    folder.mkdir(parents=True, exist_ok=True)
+        return redis_settings(home, home.settings.broker_url.get_secret_value())
+    home.create()
+    folder = private_folder(home.state, home.broker)
     return {
         "broker_url": "filesystem://localhost",
-        "broker_transport": f"{__name__}:EmbeddedTransport",
+        "broker_transport": f"{FileTransport.__module__}:{FileTransport.__name__}",
         "broker_transport_options": {
             "data_folder_in": str(folder),
             "data_folder_out": str(folder),

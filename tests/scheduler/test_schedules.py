@@ -12,8 +12,9 @@ from denoised.config.errors import UsageError
 from denoised.db.summary import summarise
 from denoised.db.tables import schedules
 from denoised.db.timetable import Timetable
-from denoised.scheduler.beat import Runs, parse_cron
+from denoised.scheduler.cron import next_tick, parse_cron
 from denoised.scheduler.preflight import check_settings
+from denoised.scheduler.runs import Runs
 
 YEARLY = "[schedules.n]\ncron = '30 2 1 7 *'\ntimezone = 'Asia/Tokyo'\n"
 
@@ -102,12 +103,31 @@ def test_a_run_whose_folder_is_away_says_so_and_resumes(scheduled):
 def test_a_change_of_the_clocks_neither_skips_nor_doubles_a_run(make_home, day):
     home = make_home("[schedules.n]\ncron = '30 2 * * *'\ntimezone = 'Europe/Berlin'")
     cron, zone = parse_cron("n", home.settings.schedules["n"]), ZoneInfo("Europe/Berlin")
-    last, runs = datetime.fromisoformat(f"{day}T12:00").replace(tzinfo=zone), 0
-    for moment in range(int(last.timestamp()), int(last.timestamp()) + 86400, 900):
+    last, runs = int(datetime.fromisoformat(f"{day}T12:00").replace(tzinfo=zone).timestamp()), 0
+    for moment in range(last, last + 86400, 900):
         cron.nowfun = lambda moment=moment: datetime.fromtimestamp(moment, zone)
-        if cron.is_due(last).is_due:
-            last, runs = cron.now(), runs + 1
+        if moment >= next_tick(cron, last):
+            last, runs = moment, runs + 1
     assert runs == 1
+
+
+@pytest.mark.parametrize(
+    ("weekdays", "expected"),
+    [
+        ("7", {0}),
+        ("6,7", {6, 0}),
+        ("5-7", {5, 6, 0}),
+        ("0-7", set(range(7))),
+        ("1-7/2", {1, 3, 5, 0}),
+        ("*/7", {0}),
+        ("fri-mon", {5, 6, 0, 1}),
+        ("5-1/2", {5, 0}),
+        ("Monday", {1}),
+    ],
+)
+def test_sunday_is_0_or_7_and_ranges_wrap_around(make_home, weekdays, expected):
+    home = make_home(f"[schedules.n]\ncron = '0 2 * * {weekdays}'")
+    assert parse_cron("n", home.settings.schedules["n"]).day_of_week == expected
 
 
 @pytest.mark.parametrize(
@@ -115,6 +135,8 @@ def test_a_change_of_the_clocks_neither_skips_nor_doubles_a_run(make_home, day):
     [
         ("[schedules.n]\ncron = 'nightly'", "schedules.n.cron: give minute, hour"),
         ("[schedules.n]\ncron = '0 25 * * *'", "schedules.n.cron: .*25"),
+        ("[schedules.n]\ncron = '0 2 * * 8'", "schedules.n.cron: .*8"),
+        ("[schedules.n]\ncron = '0 2 30 2 *'", "never occurs"),
         ("[schedules.n]\ncron = '0 2 1 * mon'", "not both"),
         (YEARLY.replace("Tokyo", "Edo"), "unknown time zone"),
         (YEARLY + "folder = 'outbox'", "schedules.n: .* overlaps outbox"),

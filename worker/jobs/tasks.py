@@ -1,17 +1,20 @@
 """A Celery worker: a light parent, and one child that holds the models and runs the jobs."""
 
+import multiprocessing
 import os
 import threading
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from billiard.exceptions import WorkerLostError
-from celery import current_app, shared_task, signals
+from celery import current_app, signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
+from celery.loaders.app import AppLoader
 from celery.worker import state
 from celery.worker.request import Request
 
@@ -21,31 +24,45 @@ from ...config.home import Home
 from ...config.logs import log_to_stderr
 from ...db.database import Database, await_database
 from ...db.ledger import Ledger
-from ...db.presence import Presence, bury, bury_the_dead, part_name
+from ...db.presence import (
+    STARTING,
+    PartKind,
+    Presence,
+    part_name,
+    release_dead_parts,
+    release_part,
+)
 from ..broker import TASK, make_app
 
 if TYPE_CHECKING:
     from .runner import Runner
 
-_LOG_FORMAT = "DENOISED_LOG_FORMAT"
+# For a worker of slow engines only: its jobs take minutes, and quick ones on this host go first.
+_SLOW_WORKER_NICENESS = 10
 
 
-def run_worker(home: Home, queues: Sequence[str], device: str) -> int:
+@dataclass(frozen=True)
+class _Setup:
+    """Celery sends this to each new child through a pipe, so none reads the settings again."""
+
+    home: Home
+    name: str
+    queues: list[str]
+
+
+def run_worker(home: Home, queues: Sequence[str]) -> int:
     """Work until SIGINT or SIGTERM, then finish the job in hand. Returns the exit status."""
-    check_device(device)
-    app, name = make_app(home), part_name("worker")
-    app.conf.update(
-        include=[__name__],
-        denoised={"home": str(home.path), "name": name, "queues": list(queues), "device": device},
-    )
+    check_device(home.settings.device)
+    name = part_name(PartKind.WORKER)
+    app = make_app(home, _Loader)
+    app.conf.update(denoised=_Setup(home, name, list(queues)))
     app.set_default()
-    os.environ[_LOG_FORMAT] = home.settings.log_format
     database = await_database(home, threading.Event())
     with suppress(UnavailableError):
-        bury_the_dead(database)
-        Presence(database, name, device="starting", queues=queues).beat()
+        release_dead_parts(database)
+        Presence(database, name, device=STARTING, queues=queues).beat()
     if set(queues) <= set(ENGINE_QUEUES):
-        os.nice(10)  # its jobs take minutes, and quick ones on this host go first
+        os.nice(_SLOW_WORKER_NICENESS)
     # Celery warns root about pickled messages, and this app accepts only JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     # It also warns, when the broker is lost, about late acknowledgement, which is not used.
@@ -63,19 +80,37 @@ def run_worker(home: Home, queues: Sequence[str], device: str) -> int:
     try:
         worker.start()
     finally:
-        bury(database, name)
+        release_part(database, name)
     return worker.exitcode or 0
 
 
 def check_device(device: str) -> None:
-    """Fail at the start, and not in a child. Only a named GPU needs torch to be imported for it."""
-    if device not in ("auto", "cpu"):
-        from ...models.runtime.devices import choose_device
+    """Refuse a named GPU that does not work at the start, and not in each new child.
 
-        choose_device(device)
+    Another process tries it, since one that has used a GPU holds memory there until it ends.
+    """
+    if device in ("auto", "cpu"):
+        return
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(_try_device, device).result()
 
 
-class _CountingCrashes(Request):
+def _try_device(device: str) -> None:
+    from ...models.runtime.devices import choose_device
+
+    choose_device(device)
+
+
+class _Loader(AppLoader):
+    def on_worker_init(self) -> None:
+        """Celery calls this first, in the parent and in each child."""
+        log_to_stderr(PartKind.WORKER, self.app.conf["denoised"].home.settings.log_format)
+        signals.setup_logging.connect(_keep_logging)
+        signals.worker_process_init.connect(_load_models)
+        self.app.task(_denoise, name=TASK, Request=_CrashCountingRequest, shared=False, lazy=False)
+
+
+class _CrashCountingRequest(Request):
     def on_failure(
         self, exc_info: Any, send_failed_event: bool = True, return_ok: bool = False
     ) -> Any:
@@ -83,47 +118,40 @@ class _CountingCrashes(Request):
         error = getattr(exc_info.exception, "exc", exc_info.exception)
         stopping = state.should_stop is not None or state.should_terminate is not None
         if isinstance(error, WorkerLostError) and not stopping:
+            cause, _, _celerys_job = str(error).partition(" Job:")
             with suppress(UnavailableError):  # then its lease runs out instead
-                _count_crash(str(error).partition(" Job:")[0])
+                _count_crash(cause)
         return super().on_failure(exc_info, send_failed_event, return_ok)
 
 
 def _count_crash(cause: str) -> None:
     """Against the job that was in hand, which is not the message's if a live one overtook that."""
-    name = _options()["name"]
-    if held := [job_id for job_id, worker, _ in _ledger().running() if worker == name]:
-        _ledger().crashed(held[0], name, cause)
+    for job_id, worker, _started_at in _ledger().running():
+        if worker == _setup().name:
+            _ledger().crashed(job_id, worker, cause)
+            return
 
 
-@shared_task(name=TASK, Request=_CountingCrashes)
-def denoise(job_id: int) -> None:
+def _denoise(job_id: int) -> None:
     _runner().run(job_id)
 
 
-@signals.setup_logging.connect
-def _log(**_: object) -> None:
-    """In the child this comes before the app, and so before its options."""
-    log_to_stderr("worker", os.environ[_LOG_FORMAT])
+def _keep_logging(**_: object) -> None:
+    """Celery leaves logging as it is if its signal `setup_logging` has a receiver."""
 
 
-@signals.worker_process_init.connect
-def _warm_up(**_: object) -> None:
+def _load_models(**_: object) -> None:
     _runner()
 
 
-def _options() -> dict[str, Any]:
+def _setup() -> _Setup:
     return cast(Any, current_app).conf["denoised"]
-
-
-@cache
-def _home() -> Home:
-    return Home(Path(_options()["home"]))
 
 
 @cache
 def _ledger() -> Ledger:
     """It never waits for the database: Celery cannot stop a child that is still starting."""
-    return Ledger(Database(_home(), migrate=False))
+    return Ledger(Database(_setup().home, migrate=False))
 
 
 @cache
@@ -132,16 +160,24 @@ def _runner() -> "Runner":
     from ...models.runtime.devices import tune_process
     from .runner import Runner
 
-    home, ledger, name, queues = _home(), _ledger(), _options()["name"], _options()["queues"]
+    setup = _setup()
+    home = setup.home
     tune_process(home.settings.threads)
-    denoiser = Denoiser(_options()["device"], home.models)
-    runner = Runner(home, ledger, denoiser, name, queues, abandon=lambda: os._exit(1))
+    denoiser = Denoiser(home.settings.device, home.models)
+    runner = Runner(
+        home, _ledger(), denoiser, setup.name, setup.queues, abandon=lambda: os._exit(1)
+    )
 
     def on_beat() -> None:
         runner.keep_leases()
         presence.report(runner.stall())
 
-    device = str(denoiser.device)
-    presence = Presence(ledger.database, name, device=device, queues=queues, on_beat=on_beat)
+    presence = Presence(
+        _ledger().database,
+        setup.name,
+        device=str(denoiser.device),
+        queues=setup.queues,
+        on_beat=on_beat,
+    )
     presence.start()
     return runner
