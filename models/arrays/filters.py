@@ -49,15 +49,28 @@ def fill(image: Tensor, trust: Tensor) -> Tensor:
     return (blur(image * trust, taps) + 0.5e-9) / (blur(trust, taps) + 1e-9)
 
 
-def fill_holes(image: Tensor, missing: Tensor) -> Tensor:
-    """`image` with holes of any size filled smoothly, from ever coarser copies of the rest."""
+def fill_from_coarser(
+    image: Tensor, missing: Tensor, enlarge: Callable[[Tensor, Tensor, Tensor], Tensor]
+) -> Tensor:
+    """`image` with holes of any size filled smoothly, from ever coarser copies of the rest.
+
+    `enlarge(coarse, known, missing)` fills the holes of `known` from a copy of half its size.
+    """
     known = image.masked_fill(missing, 0)
     if not missing.any() or max(image.shape[2:]) == 1:
         return known
     total = F.avg_pool2d(known, 2, ceil_mode=True)
     share = F.avg_pool2d((~missing).float(), 2, ceil_mode=True)
-    coarse = fill_holes(total.div_(share), share == 0)
-    known = torch.where(missing, F.interpolate(coarse, image.shape[2:], mode="bilinear"), known)
+    return enlarge(fill_from_coarser(total.div_(share), share == 0, enlarge), known, missing)
+
+
+def fill_holes(image: Tensor, missing: Tensor) -> Tensor:
+    """A smooth fill that also meets the known pixels at each hole's edge."""
+    return fill_from_coarser(image, missing, _enlarge_and_blend)
+
+
+def _enlarge_and_blend(coarse: Tensor, known: Tensor, missing: Tensor) -> Tensor:
+    known = torch.where(missing, F.interpolate(coarse, known.shape[2:], mode="bilinear"), known)
     return in_bands(_fill_from_nearest, known, missing, reach=FILL_REACH)
 
 

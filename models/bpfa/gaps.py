@@ -1,9 +1,13 @@
 """What inpainting needs beside the model: whether there is noise too, and simple fills."""
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
-from scipy.ndimage import gaussian_filter, zoom
+from scipy.ndimage import gaussian_filter
+from torch import Tensor
+from torch.nn import functional as F
 
+from ..arrays.filters import fill_from_coarser
 from .records import Floats, Mask, Patches
 
 _QUIETEST = 0.25  # the share of patches that is judged
@@ -49,20 +53,16 @@ def fill_roughly(samples: Floats, missing: Mask) -> None:
 def _nearby(sums: ArrayLike, counts: ArrayLike, width: float) -> Floats:
     """A Gaussian-weighted mean of the samples that each place has."""
     sums, counts = (gaussian_filter(np.asarray(a, np.float32), width) for a in (sums, counts))
-    return fill_holes(sums / counts.clip(1e-4), counts > 1e-4)
+    return fill_plane(sums / counts.clip(1e-4), counts > 1e-4)
 
 
-def fill_holes(plane: Floats, known: Mask) -> Floats:
-    """A (height, width) plane whose unknown samples come from ever coarser copies of the rest."""
-    if known.all():
-        return plane
-    even = [(0, extent % 2) for extent in plane.shape]
+def fill_plane(plane: Floats, known: Mask) -> Floats:
+    """A (height, width) plane whose unknown samples are filled smoothly from the rest."""
+    image = torch.from_numpy(plane)[None, None]
+    return fill_from_coarser(image, torch.from_numpy(~known)[None, None], _enlarge)[0, 0].numpy()
 
-    def halved(values: Floats) -> Floats:
-        values = np.pad(values, even)
-        return values.reshape(len(values) // 2, 2, -1, 2).sum((1, 3))
 
-    counts = halved(known.astype(np.float32))
-    coarse = fill_holes(halved(np.where(known, plane, 0)) / counts.clip(1), counts > 0)
-    enlarged = np.asarray(zoom(coarse, 2, order=1, mode="nearest", grid_mode=True))
-    return np.where(known, plane, enlarged[: plane.shape[0], : plane.shape[1]])
+def _enlarge(coarse: Tensor, known: Tensor, missing: Tensor) -> Tensor:
+    height, width = known.shape[2:]
+    doubled = F.interpolate(coarse, scale_factor=2, mode="bilinear")
+    return torch.where(missing, doubled[..., :height, :width], known)

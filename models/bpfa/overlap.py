@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from .chain import Chain, Model
 from .fitting import Posterior, Schedule, code
-from .gaps import fill_holes
+from .gaps import fill_plane
 from .machine import Machine
 from .options import Progress
 from .patches import Picture, add_patches, grid
@@ -78,5 +78,5 @@ def _averaged(sums: Floats, picture: Picture) -> tuple[Floats, Floats | None]:
             sums[2, channel] = np.where(reached[channel], (sums[2, channel] - plane**2).clip(0), 1)
         lone = ~reached[channel] & ~picture.missing[..., channel]
         np.copyto(plane, picture.samples[..., channel], where=lone)
-        plane[:] = fill_holes(plane, reached[channel] | lone)
+        plane[:] = fill_plane(plane, reached[channel] | lone)
     return np.moveaxis(sums[1], 0, 2), np.moveaxis(sums[2], 0, 2) if len(sums) > 2 else None
