@@ -17,7 +17,7 @@ RUN pip install -c constraints.txt '.[postgres,metrics,heic]'
 
 FROM python:3.11-slim
 COPY --from=build /opt/denoised /opt/denoised
-RUN useradd --uid 1000 --create-home denoised && install -d -o denoised -g denoised /data
+RUN useradd --uid 1000 --create-home denoised && install -d -m 750 -o denoised -g denoised /data
 ENV PATH=/opt/denoised/bin:$PATH DENOISED_HOME=/data NUMBA_CACHE_DIR=/tmp/numba
 USER 1000:1000
 WORKDIR /data
