@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -17,6 +18,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 POSTGRES_PATH = os.pathsep.join(map(str, Path("/usr/lib/postgresql").glob("*/bin")))
+_START_SECONDS = 90  # PostgreSQL replays its log after a kill, on a machine that may be busy
+_POLL_SECONDS = 0.05
 
 
 def kill_family(process: psutil.Process) -> None:
@@ -26,7 +29,7 @@ def kill_family(process: psutil.Process) -> None:
                 each.kill()
 
 
-class _Server:
+class _Server(ABC):
     def __init__(self) -> None:
         self._folder = Path(tempfile.mkdtemp())  # a socket's path must be short
         self._process: psutil.Popen | None = None
@@ -40,14 +43,14 @@ class _Server:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def start(self) -> None:
-        deadline = time.monotonic() + 90
+        deadline = time.monotonic() + _START_SECONDS
         while self._process is None or not self._answers():
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{type(self).__name__} did not start")
             # PostgreSQL refuses to start until the last of its killed processes has gone.
             if self._process is None or self._process.poll() is not None:
                 self._process = self._launch()
-            time.sleep(0.05)
+            time.sleep(_POLL_SECONDS)
 
     def kill(self) -> None:
         if self._process:
@@ -55,24 +58,25 @@ class _Server:
             self._process.wait()
         self._process = None
 
-    def _launch(self) -> psutil.Popen:
-        raise NotImplementedError
+    @abstractmethod
+    def _launch(self) -> psutil.Popen: ...
 
-    def _answers(self) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def _answers(self) -> bool: ...
 
 
 class Redis(_Server):
-    """Keeps nothing over a restart."""
+    """Keeps nothing over a restart. `options` are more arguments for redis-server."""
 
-    def __init__(self) -> None:
+    def __init__(self, *options: str) -> None:
         super().__init__()
+        self._options = options
         self._socket = self._folder / "redis.sock"
         self.url = f"redis+socket://{self._socket}"
         self.client = redis.Redis(unix_socket_path=str(self._socket), retry=Retry(NoBackoff(), 0))
 
     def _launch(self) -> psutil.Popen:
-        options = ["--port", "0", "--unixsocket", self._socket, "--save", ""]
+        options = ["--port", "0", "--unixsocket", self._socket, "--save", "", *self._options]
         return psutil.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
 
     def _answers(self) -> bool:
@@ -93,11 +97,12 @@ class Postgres(_Server):
         if self._run("initdb", *options).wait():
             raise RuntimeError("initdb failed")
 
-    def new_database(self) -> str:
+    def new_database(self, encoding: str = "UTF8") -> str:
         """Returns its URL."""
         name = f"test_{uuid.uuid4().hex}"
         with self._connect() as admin:
-            admin.execute(f"CREATE DATABASE {name}".encode())
+            options = f"ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0"
+            admin.execute(f"CREATE DATABASE {name} {options}".encode())
         return f"postgresql://test@/{name}?host={self._folder}"
 
     def _launch(self) -> psutil.Popen:
@@ -114,6 +119,7 @@ class Postgres(_Server):
         )
 
     def _run(self, name: str, *options: str) -> psutil.Popen:
-        program, quiet = shutil.which(name, path=POSTGRES_PATH) or name, subprocess.DEVNULL
+        program = shutil.which(name, path=POSTGRES_PATH) or name
+        quiet = subprocess.DEVNULL
         command = [program, "-D", "data", *options]
         return psutil.Popen(command, user=self._user, cwd=self._folder, stdout=quiet, stderr=quiet)

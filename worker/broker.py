@@ -24,6 +24,8 @@ class _App(Celery):
     The variable stays set, since the user's `after_job` command may be a Celery client too.
     """
 
+    backend_cls = "disabled"  # or else CELERY_RESULT_BACKEND would choose one
+
     def connection_for_read(self, url: str | None = None, **options: Any) -> Connection:
         return super().connection_for_read(self.conf.get("broker_url"), **options)
 
@@ -32,8 +34,8 @@ class _App(Celery):
 
 
 def make_app(home: Home, loader: type[AppLoader] = AppLoader) -> Celery:
-    # Celery takes each of these three from a variable, if it is not given.
-    app = _App("denoised", loader=loader, backend="disabled", fixups=[])
+    # Without these arguments, Celery would obey CELERY_LOADER and DJANGO_SETTINGS_MODULE.
+    app = _App("denoised", loader=loader, fixups=[])
     app.conf.update(
         _broker_settings(home),
         task_queues=[Queue(name, routing_key=name) for name in QUEUES],
