@@ -1,8 +1,7 @@
 """The commands that read the database."""
 
 import sys
-from dataclasses import replace
-from itertools import islice
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
@@ -12,6 +11,7 @@ from ..db.selection import Selection
 from . import options
 
 _TABLE_ROWS = 50
+_MOST_PICTURES = 200  # a page of about 100 MB, which a browser still opens
 
 
 @click.command()
@@ -32,7 +32,7 @@ def status(watch: bool, check: bool, as_json: bool) -> None:
     Example: dctl status --watch
     """
     from ..db.database import Database
-    from ..db.summary import summarise
+    from ..db.summary import read_status
     from .status_view import status_lines, verdict
 
     if watch and check:
@@ -43,14 +43,15 @@ def status(watch: bool, check: bool, as_json: bool) -> None:
 
         watch_status(home, as_json)
         return
-    summary = summarise(home, Database(home))
+    current = read_status(home, Database(home))
     if as_json:
-        options.print_json(summary)
+        options.print_json(current.as_json())
     elif check:
-        click.echo(printable("; ".join([verdict(summary), *summary["problems"]])))
+        click.echo(printable("; ".join([verdict(current), *current.problems])))
     else:
-        click.echo("\n".join(status_lines(summary)))
-    sys.exit(check and bool(summary["problems"]))
+        click.echo("\n".join(status_lines(current)))
+    if check and current.problems:
+        sys.exit(1)
 
 
 @click.command()
@@ -69,19 +70,23 @@ def jobs(selection: Selection, as_json: bool, as_csv: bool) -> None:
 
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
-    capped = selection.limit is None and not (as_json or as_csv)
     home = options.load_home()
-    wanted = replace(selection, limit=_TABLE_ROWS + 1) if capped else selection
-    records = stream_jobs(home, Database(home), wanted)
-    if as_json:
-        options.print_json_array(records)
-    elif as_csv:
-        write_csv(records, sys.stdout.buffer)
-    else:
-        shown = list(islice(records, _TABLE_ROWS if capped else None))
-        click.echo("\n".join(job_lines(shown, str(home.path))))
-        if next(records, None):
-            click.echo(f"These are the newest {_TABLE_ROWS}; --limit shows more.", err=True)
+    database = Database(home)
+    if as_json or as_csv:
+        records = (job.as_json() for job in stream_jobs(home, database, selection))
+        if as_json:
+            options.print_json_array(records)
+        else:
+            write_csv(records, sys.stdout.buffer)
+        return
+    rows = selection.limit
+    if rows is None:
+        rows = _TABLE_ROWS
+        selection = replace(selection, limit=rows + 1)  # the extra one shows that there are more
+    found = list(stream_jobs(home, database, selection))
+    click.echo("\n".join(job_lines(found[:rows], str(home.path))))
+    if len(found) > rows:
+        click.echo(f"These are the newest {rows}; --limit shows more.", err=True)
 
 
 @click.command()
@@ -93,15 +98,15 @@ def show(id_or_path: str, as_json: bool) -> None:
     Example: dctl show outbox/awg/scan.png
     """
     from ..db.database import Database
-    from ..db.history import show_job
+    from ..db.history import find_job
     from .views import detail_lines
 
     home = options.load_home()
-    record = show_job(home, Database(home), id_or_path)
+    detail = find_job(home, Database(home), id_or_path)
     if as_json:
-        options.print_json(record)
+        options.print_json(detail.as_json())
     else:
-        click.echo("\n".join(detail_lines(record)))
+        click.echo("\n".join(detail_lines(detail)))
 
 
 @click.command()
@@ -115,7 +120,7 @@ def show(id_or_path: str, as_json: bool) -> None:
 @options.selection
 @click.option(
     "--pictures",
-    type=click.IntRange(0, 200),
+    type=click.IntRange(0, _MOST_PICTURES),
     default=8,
     help="How many results to show before and after. Each adds up to 0.5 MB.",
 )
@@ -132,10 +137,10 @@ def report(output: Path, selection: Selection, pictures: int, as_json: bool) -> 
     with progress_bar("Reporting", pictures) as advance:
         written = write_report(options.load_home(), selection, pictures, output, advance)
     if as_json:
-        options.print_json(written)
+        options.print_json(asdict(written))
     else:
-        facts = f"{counted(written['jobs'], 'job')}, {written['pictures']} shown before and after"
-        click.echo(printable(f"Wrote {written['output']}: {facts}."))
+        facts = f"{counted(written.jobs, 'job')}, {written.pictures} shown before and after"
+        click.echo(printable(f"Wrote {written.output}: {facts}."))
 
 
 COMMANDS = (status, jobs, show, report)

@@ -42,17 +42,19 @@ def doctor(context: click.Context, as_json: bool) -> None:
 
     Example: dctl doctor
     """
-    from ..service.doctor import PROBLEM, examine
+    from ..service.doctor import examine
+    from ..service.findings import Level
     from .views import finding_lines
 
-    records = []
+    findings = []
     for check, finding in examine(context.obj):
-        records.append({"check": check, **asdict(finding)})
+        findings.append((check, finding))
         if not as_json:
-            click.echo("\n".join(finding_lines(records[-1])))
+            click.echo("\n".join(finding_lines(check, finding)))
     if as_json:
-        options.print_json(records)
-    sys.exit(any(record["level"] == PROBLEM for record in records))
+        options.print_json([{"check": check, **asdict(finding)} for check, finding in findings])
+    if any(finding.level == Level.PROBLEM for _, finding in findings):
+        sys.exit(1)
 
 
 @click.command()

@@ -3,7 +3,7 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
 from ..config.logs import printable
@@ -38,15 +38,21 @@ _USERS_TEXT = ("input", "output", "original", "model", "error", "remedy")
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@])""")
 
 
-def write_csv(records: Iterable[dict[str, Any]], file: IO[bytes]) -> None:
-    """UTF-8 with a byte order mark, without which Excel garbles names that are not ASCII."""
+def write_csv(records: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
+    """`records` are jobs in their JSON form.
+
+    The file has a byte order mark, without which Excel garbles names that are not ASCII.
+    """
     writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
     writer.writerow(COLUMNS)
     for record in records:
-        cells = {**record, **{key: _inert(record[key]) for key in _USERS_TEXT if record[key]}}
-        writer.writerow([cells[column] for column in COLUMNS])
+        cells = {column: record[column] for column in COLUMNS}
+        for column in _USERS_TEXT:
+            if cells[column]:
+                cells[column] = _without_formulas(cells[column])
+        writer.writerow(cells.values())
     file.flush()
 
 
-def _inert(text: str) -> str:
+def _without_formulas(text: str) -> str:
     return _FORMULA.sub(r"\1'", printable(text))

@@ -2,69 +2,86 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..config.logs import printable
 from ..web.phrases import psnr_change, short_path, two_decimals
 
-Record = dict[str, Any]
+if TYPE_CHECKING:
+    from ..db.history import JobDetail, JobRecord
+    from ..service.findings import Check, Finding
 
-_WIDTH = 80
+WIDTH = 80
+_LARGEST_ROUNDED = 1000  # from here on, four significant digits would hide the decimals
 
 
 def table(rows: Sequence[Sequence[object]], align: str) -> Iterator[str]:
     """`align` has `<` or `>` for each column. The first row is the heading."""
-    cells = [["-" if cell is None else printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        yield "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)).rstrip()
+    texts = [list(map(_cell, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    formats = [f"{side}{width}" for side, width in zip(align, widths, strict=True)]
+    for row in texts:
+        yield "  ".join(map(format, row, formats)).rstrip()
 
 
-def job_lines(records: Sequence[Record], home: str) -> Iterator[str]:
-    rows = [
-        [
-            r["id"],
-            r["state"],
-            r["noise"],
-            psnr_change(r["psnr_input"], r["psnr"], r["psnr_kind"]),
-            two_decimals(r["seconds"]),
-            short_path(r["input"], home) + (f": {r['error']}" if r["error"] else ""),
-        ]
-        for r in records
-    ]
-    return table([["Id", "State", "Noise", "PSNR", "Seconds", "Input"], *rows], "><<>><")
+def job_lines(jobs: Sequence["JobRecord"], home: str) -> Iterator[str]:
+    heading = ["Id", "State", "Noise", "PSNR", "Seconds", "Input"]
+    return table([heading, *(_job_row(job, home) for job in jobs)], "><<>><")
 
 
-def detail_lines(record: Record) -> Iterator[str]:
-    fields = {**record, **(record["details"] or {})}
-    rows = [
-        (key, _plain(value))
-        for key, value in fields.items()
-        if key not in ("details", "attempts") and value is not False and value not in (None, [])
-    ]
-    for number, attempt in enumerate(record["attempts"], 1):
-        rows.append(
-            (
-                f"attempt {number}",
-                f"{attempt['started_at']} {attempt['worker']}: {attempt['outcome'] or 'running'}",
-            )
-        )
+def detail_lines(detail: "JobDetail") -> Iterator[str]:
+    """The fields of the job's JSON that have a value, and then its attempts."""
+    fields = detail.job.as_json()
+    details = fields.pop("details") or {}
+    rows = [(key, _plain(value)) for key, value in (fields | details).items() if _is_set(value)]
+    for number, attempt in enumerate(detail.attempts, 1):
+        started_at = attempt.as_json()["started_at"]
+        outcome = attempt.outcome or "running"
+        rows.append((f"attempt {number}", f"{started_at} {attempt.worker}: {outcome}"))
     return table(rows, "<<")
 
 
-def finding_lines(record: Record) -> Iterator[str]:
-    """One of `dctl doctor`'s. A path stays whole, so that it can be copied."""
-    start = f"{record['level']:9}{record['check']:10}"
-    for text in filter(None, (record["text"], record["remedy"])):
-        yield textwrap.fill(
-            printable(text),
-            _WIDTH,
-            initial_indent=start,
-            subsequent_indent=" " * len(start),
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        start = " " * len(start)
+def finding_lines(check: "Check", finding: "Finding") -> Iterator[str]:
+    """One of `dctl doctor`'s findings, with its remedy below it."""
+    label = f"{finding.level:9}{check:10}"
+    yield _paragraph(label, finding.text)
+    if finding.remedy:
+        yield _paragraph(" " * len(label), finding.remedy)
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    return printable(value)
+
+
+def _job_row(job: "JobRecord", home: str) -> list[object]:
+    psnr = None
+    seconds = None
+    if outcome := job.outcome:
+        psnr = psnr_change(outcome.psnr_input, outcome.psnr, outcome.psnr_kind)
+        seconds = two_decimals(outcome.seconds)
+    file = short_path(job.input, home)
+    if job.error:
+        file += f": {job.error}"
+    return [job.id, job.state, job.noise, psnr, seconds, file]
+
+
+def _paragraph(label: str, text: str) -> str:
+    """A path stays whole, so that it can be copied."""
+    return textwrap.fill(
+        printable(text),
+        WIDTH,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _is_set(value: object) -> bool:
+    """Zero is a value, though it equals False."""
+    return value is not None and value is not False and value != []
 
 
 def _plain(value: object) -> str:
@@ -73,4 +90,6 @@ def _plain(value: object) -> str:
         return ", ".join(f"{key} {_plain(each)}" for key, each in value.items())
     if isinstance(value, list):
         return "; ".join(map(_plain, value))
-    return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else str(value)
+    if isinstance(value, float) and abs(value) < _LARGEST_ROUNDED:
+        return f"{value:.4g}"
+    return str(value)

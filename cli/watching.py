@@ -12,11 +12,13 @@ from rich.text import Text
 from ..config.errors import UnavailableError
 from ..config.home import Home
 from ..config.logs import printable
-from ..db.database import Database
-from ..db.summary import summarise
+from ..db.history import JsonObject
+from ..db.monitor import Monitor
+from ..db.status import Status
 from . import options
 from .status_view import status_lines
-from .views import Record
+
+Reading = Status | UnavailableError
 
 _REFRESH_SECONDS = 1
 
@@ -26,29 +28,34 @@ def watch_status(home: Home, as_json: bool) -> None:
     console = Console()
     with suppress(KeyboardInterrupt):
         if as_json:
-            for summary in _summaries(home):
-                options.print_json(summary, one_line=True)
+            for reading in _readings(home):
+                options.print_json(_json(reading), one_line=True)
         elif console.is_interactive:
             with Live(console=console, auto_refresh=False) as live:
-                for summary in _summaries(home):
-                    live.update(Text(_screen(summary)), refresh=True)
+                for reading in _readings(home):
+                    live.update(Text(_screen(reading)), refresh=True)
         else:
-            for summary in _summaries(home):
-                click.echo(_screen(summary) + "\n")
+            for reading in _readings(home):
+                click.echo(_screen(reading) + "\n")
 
 
-def _summaries(home: Home) -> Iterator[Record]:
-    database = None
+def _readings(home: Home) -> Iterator[Reading]:
+    monitor = Monitor(home)
     while True:
         try:
-            database = database or Database(home)
-            yield summarise(home, database)
+            yield monitor.read()
         except UnavailableError as error:
-            yield {"error": str(error)}
+            yield error
         time.sleep(_REFRESH_SECONDS)
 
 
-def _screen(summary: Record) -> str:
-    if "error" in summary:
-        return printable(f"Trying again, since {summary['error']}")
-    return "\n".join(status_lines(summary))
+def _json(reading: Reading) -> JsonObject:
+    if isinstance(reading, Status):
+        return reading.as_json()
+    return {"error": str(reading)}
+
+
+def _screen(reading: Reading) -> str:
+    if isinstance(reading, Status):
+        return "\n".join(status_lines(reading))
+    return printable(f"Trying again, since {reading}")

@@ -19,7 +19,7 @@ def make_state_folder(state: Path) -> None:
     restrict(state, state)
 
 
-def sharing_group(state: Path) -> int | None:
+def _sharing_group(state: Path) -> int | None:
     """The id of the group whose members may use `dctl` on this state folder, if there is one."""
     status = state.stat()
     if status.st_mode & stat.S_IWGRP:
@@ -59,7 +59,7 @@ def restrict(state: Path, path: Path) -> None:
 def _set_mode(state: Path, path: Path, widest: int) -> None:
     status = path.stat()
     mode = stat.S_IMODE(widest) & ~stat.S_IRWXO
-    if status.st_gid != sharing_group(state):
+    if status.st_gid != _sharing_group(state):
         mode &= ~stat.S_IRWXG
     if mode != stat.S_IMODE(status.st_mode):
         with suppress(OSError):  # only its owner may, and SMB shares and FAT disks have no modes

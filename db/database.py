@@ -42,6 +42,7 @@ class Database:
         """
         home.create()
         self.home = home
+        self.lock_file = home.state / "migration.lock"
         url = _embedded_url(home) if embedded else _configured_url(home)
         self._file: SqliteFile | None = None
         if url.get_backend_name() == "sqlite":
@@ -101,8 +102,7 @@ class Database:
 
     def _open(self) -> None:
         # SQLite does not wait for another process while it switches a new file to WAL.
-        state = self.home.state
-        with private_file(state, state / "migration.lock").open("w") as lock:
+        with private_file(self.home.state, self.lock_file).open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             try:
                 if self._file:

@@ -1,9 +1,10 @@
 """Jobs and their results as the records that `dctl jobs` and `dctl show` print."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import fields
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
+from enum import StrEnum
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,50 +14,134 @@ import sqlalchemy as sa
 from ..config.engines import ENGINE_QUEUES
 from ..config.errors import UsageError
 from ..config.home import Home, Place
-from ..config.outcome import Outcome, State
+from ..config.outcome import Outcome, PsnrKind, State
+from ..config.paths import absolute
 from .database import Database
 from .records import REPROCESSING
 from .selection import Selection
 from .tables import AnyText, attempts, jobs, results
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 # Until there is a result, the queue says what was detected. An engine's queue takes any type.
 _DETECTED = sa.case((jobs.c.queue.not_in(ENGINE_QUEUES), jobs.c.queue))
 TREATED = sa.func.coalesce(results.c.noise, _DETECTED, jobs.c.folder)
 
-_BATCH = 2000
-_PLACES = {
-    "input": jobs.c.place,
-    "output": sa.case((jobs.c.state == State.DONE, results.c.output)),
-    "original": jobs.c.original,
-    "reference": jobs.c.reference,
-    "mask": jobs.c.mask,
-    "superseded": results.c.superseded,
-}
-_TIMES = (jobs.c.created_at, jobs.c.finished_at, results.c.superseded_at)
-_RECORDS = sa.select(
-    jobs.c.id,
-    # As text: making paths of them would take most of the time of a long listing.
-    *(sa.type_coerce(column, AnyText).label(key) for key, column in _PLACES.items()),
-    jobs.c.state,
+_BATCH = 2000  # rows: a few megabytes, and a transaction of a few hundredths of a second
+_MOST_ID_DIGITS = 9  # a longer number may not fit PostgreSQL's integer, and is taken as a name
+_OUTCOME_FIELDS = tuple(field.name for field in fields(Outcome))
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    """The manual's page on commands describes each field. Times are seconds since the epoch."""
+
+    id: int
+    input: str
+    output: str | None
+    original: str | None
+    reference: str | None
+    mask: str | None
+    superseded: str | None
+    state: State
+    error: str | None
+    remedy: str | None
+    folder: str
+    reprocessing: bool
+    schedule: str | None
+    created_at: float
+    finished_at: float | None
+    superseded_at: float | None
+    noise: str
+    outcome: Outcome | None  # None until a result is recorded
+
+    def as_json(self) -> JsonObject:
+        """With the outcome's fields beside the job's own, and null where there is no result."""
+        record = vars(self).copy()
+        del record["outcome"]
+        for key in ("created_at", "finished_at", "superseded_at"):
+            record[key] = timestamp(record[key])
+        if self.outcome:
+            record.update(vars(self.outcome))
+        else:
+            record.update(dict.fromkeys(_OUTCOME_FIELDS), noise=self.noise, review=[])
+        return record
+
+
+@dataclass(frozen=True)
+class AttemptRecord:
+    worker: str
+    started_at: float
+    ended_at: float | None
+    outcome: str | None
+
+    def as_json(self) -> JsonObject:
+        return {
+            "worker": self.worker,
+            "started_at": timestamp(self.started_at),
+            "ended_at": timestamp(self.ended_at),
+            "outcome": self.outcome,
+        }
+
+
+@dataclass(frozen=True)
+class JobDetail:
+    job: JobRecord
+    attempts: tuple[AttemptRecord, ...]
+
+    def as_json(self) -> JsonObject:
+        return {**self.job.as_json(), "attempts": [each.as_json() for each in self.attempts]}
+
+
+def _as_enum(column: sa.Column[Any], members: type[StrEnum]) -> sa.ColumnElement[Any]:
+    kind = sa.Enum(members, native_enum=False, values_callable=lambda each: list(map(str, each)))
+    return sa.type_coerce(column, kind)
+
+
+def _outcome_column(name: str) -> sa.ColumnElement[Any]:
+    if name == "psnr_kind":
+        return _as_enum(results.c.psnr_kind, PsnrKind)
+    return results.c[name]
+
+
+# These three hold the fields of `JobRecord`, in its order.
+_PLACE_COLUMNS = (
+    jobs.c.place,
+    sa.case((jobs.c.state == State.DONE, results.c.output)),
+    jobs.c.original,
+    jobs.c.reference,
+    jobs.c.mask,
+    results.c.superseded,
+)
+_JOB_COLUMNS = (
+    _as_enum(jobs.c.state, State),
     jobs.c.error,
     jobs.c.remedy,
     jobs.c.folder,
-    (jobs.c.priority == REPROCESSING).label("reprocessing"),
+    jobs.c.priority == REPROCESSING,
     jobs.c.schedule,
-    *_TIMES,
-    TREATED.label("noise"),
-    *(results.c[field.name] for field in fields(Outcome) if field.name != "noise"),
+    jobs.c.created_at,
+    jobs.c.finished_at,
+    results.c.superseded_at,
+    TREATED,
+)
+_OUTCOME_COLUMNS = tuple(map(_outcome_column, _OUTCOME_FIELDS))
+_RECORDS: sa.Select[*tuple[Any, ...]] = sa.select(
+    jobs.c.id,
+    results.c.job_id.is_not(None),
+    # As text: making paths of them would take most of the time of a long listing.
+    *(sa.type_coerce(column, AnyText) for column in _PLACE_COLUMNS),
+    *_JOB_COLUMNS,
+    *_OUTCOME_COLUMNS,
 ).select_from(jobs.outerjoin(results))
+_PLACES_END = len(_PLACE_COLUMNS)
+_JOB_END = _PLACES_END + len(_JOB_COLUMNS)
 
 
 def timestamp(seconds: float | None) -> str | None:
-    return (
-        None
-        if seconds is None
-        else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
-    )
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
 def matching(selection: Selection) -> sa.ColumnElement[bool]:
@@ -78,71 +163,77 @@ def selected_ids(selection: Selection) -> sa.Select[Any]:
     return query.order_by(jobs.c.id.desc()).limit(selection.limit)
 
 
-def list_jobs(home: Home, database: Database, **filters: Any) -> list[Record]:
-    """`filters` are the fields of a `Selection`."""
-    return list(stream_jobs(home, database, Selection(**filters)))
-
-
-def stream_jobs(home: Home, database: Database, selection: Selection) -> Iterator[Record]:
+def stream_jobs(home: Home, database: Database, selection: Selection) -> Iterator[JobRecord]:
     """Newest first, a batch at a time: memory stays flat and a slow reader holds no transaction."""
-    wanted = which = matching(selection)
-    left = math.inf if selection.limit is None else selection.limit
+    unread = matching(selection)
+    left = sys.maxsize if selection.limit is None else selection.limit
     while left:
-        size = int(min(left, _BATCH))
+        size = min(left, _BATCH)
         with database.reading() as connection:
-            batch = newest(home, connection, which, size)
+            batch = newest(home, connection, unread, size)
         yield from batch
         if len(batch) < size:
             return
-        left, which = left - size, wanted & (jobs.c.id < batch[-1]["id"])
+        left -= size
+        unread = matching(selection) & (jobs.c.id < batch[-1].id)
 
 
 def newest(
     home: Home, connection: sa.Connection, which: sa.ColumnElement[bool], limit: int
-) -> list[Record]:
-    rows = connection.execute(_RECORDS.where(which).order_by(jobs.c.id.desc()).limit(limit))
-    folder_of = cache(lambda root: home.describe(Place(root)).rstrip("/"))
-    keys = list(rows.keys())
-    return [_record(folder_of, dict(zip(keys, row, strict=True))) for row in rows]
+) -> list[JobRecord]:
+    @cache
+    def folder_of(root: str) -> str:
+        return home.describe(Place(root)).rstrip("/")
+
+    def path_of(place: str) -> str:
+        root, _, below = place.partition("/")
+        return f"{folder_of(root)}/{below}"
+
+    query = _RECORDS.where(which).order_by(jobs.c.id.desc()).limit(limit)
+    records = []
+    for job_id, has_result, *values in connection.execute(query).all():
+        paths: list[Any] = [place and path_of(place) for place in values[:_PLACES_END]]
+        outcome = Outcome(*values[_JOB_END:]) if has_result else None
+        records.append(JobRecord(job_id, *paths, *values[_PLACES_END:_JOB_END], outcome=outcome))
+    return records
 
 
-def show_job(home: Home, database: Database, id_or_path: str) -> Record:
+def find_job(home: Home, database: Database, id_or_path: str) -> JobDetail:
     """One job with its attempts: by id, or the latest with this input, result or original."""
-    if id_or_path.isdecimal() and len(id_or_path) < 10:
+    if id_or_path.isdecimal() and len(id_or_path) <= _MOST_ID_DIGITS:
         wanted = jobs.c.id == int(id_or_path)
     else:
-        given = Path(id_or_path).expanduser()
-        paths = (
-            given.resolve(),
-            *((base / given).resolve() for base in (home.path, home.roots["inbox"])),
-        )
-        places = [place for path in paths for place in home.places(path)]
-        wanted = sa.or_(
-            *(column.in_(places) for column in (jobs.c.place, jobs.c.original, results.c.output))
-        )
+        wanted = _has_path(home, Path(id_or_path))
     with database.reading() as connection:
         found = newest(home, connection, wanted, 1)
         if not found:
             raise UsageError(f"no job has the id or path {id_or_path}; `dctl jobs` lists them")
-        tried = sa.select(attempts).where(attempts.c.job_id == found[0]["id"])
-        rows = connection.execute(tried.order_by(attempts.c.number))
-        return {**found[0], "attempts": [_attempt(row) for row in rows]}
+        return JobDetail(found[0], _attempts_of(connection, found[0].id))
 
 
-def _record(folder_of: Callable[[str], str], row: Record) -> Record:
-    for key in _PLACES:
-        if row[key]:
-            root, _, rest = row[key].partition("/")
-            row[key] = f"{folder_of(root)}/{rest}"
-    for column in _TIMES:
-        row[column.name] = timestamp(row[column.name])
-    return row
+def list_jobs(home: Home, database: Database, **filters: Any) -> list[JsonObject]:
+    """`stream_jobs` as `dctl jobs --json` prints it. `filters` are the fields of a `Selection`."""
+    return [job.as_json() for job in stream_jobs(home, database, Selection(**filters))]
 
 
-def _attempt(row: sa.Row[Any]) -> Record:
-    return {
-        "worker": row.worker,
-        "started_at": timestamp(row.started_at),
-        "ended_at": timestamp(row.ended_at),
-        "outcome": row.outcome,
-    }
+def show_job(home: Home, database: Database, id_or_path: str) -> JsonObject:
+    """`find_job` as `dctl show --json` prints it."""
+    return find_job(home, database, id_or_path).as_json()
+
+
+def _has_path(home: Home, path: Path) -> sa.ColumnElement[bool]:
+    """A relative `path` may start at the current folder, the home folder or its inbox."""
+    if str(path).startswith("~"):
+        path = absolute(path)
+    places = []
+    for start in (Path.cwd(), home.path, home.roots["inbox"]):
+        places += home.places(absolute(start / path))
+    return jobs.c.place.in_(places) | jobs.c.original.in_(places) | results.c.output.in_(places)
+
+
+def _attempts_of(connection: sa.Connection, job_id: int) -> tuple[AttemptRecord, ...]:
+    query = sa.select(attempts).where(attempts.c.job_id == job_id).order_by(attempts.c.number)
+    return tuple(
+        AttemptRecord(row.worker, row.started_at, row.ended_at, row.outcome)
+        for row in connection.execute(query)
+    )

@@ -1,171 +1,217 @@
-"""The state of the whole daemon, as `dctl status` shows it."""
+"""Reads the daemon's `Status`, from indexes and tallies so that a long history costs little."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from ..config.home import Home
-from ..config.outcome import State
-from ..config.settings import FILE_NAME
+from ..config.outcome import PsnrKind, State
+from ..config.settings import FILE_NAME, Settings
 from .database import Database
-from .history import Record, timestamp
-from .presence import SILENT_SECONDS
+from .history import JsonObject
+from .presence import SILENT_SECONDS, PartKind
 from .records import REPROCESSING
+from .status import Counts, Gains, Part, ScheduleStatus, Status, TroubledJob
 from .tables import has_error, is_open, jobs, parts, schedules, tallies
 
-_RECENT_SECONDS = 300
-_LISTED = 3
+_RECENT_SECONDS = 300  # the pace is that of this period
+_SHORTEST_PERIOD_SECONDS = 1e-3  # keeps the pace finite
+_LISTED = 3  # waiting jobs, and failed ones: what fits on one screen
+# A job's first five attempts take 5 s, in which a share that was only busy has recovered.
+_BLOCKED_ATTEMPTS = 5
+_LONGEST_RETRY_SECONDS = 60  # a worker looks at a waiting job at least this often
+_OS_ERROR_START = "[Errno "  # how Python starts the text of any error from the operating system
+
+Rows = Sequence[sa.Row[Any]]
 
 
-def summarise(home: Home, database: Database) -> Record:
+def read_status(home: Home, database: Database) -> Status:
     now = time.time()
     with database.reading() as connection:
-        alive = connection.execute(
-            sa.select(parts).where(parts.c.seen_at > now - SILENT_SECONDS)
-        ).all()
+        alive = _live_parts(connection, now)
         tallied = connection.execute(sa.select(tallies)).all()
-        noises = _per_noise(connection, tallied)
-        totals = {state: sum(row[state] for row in noises.values()) for state in State}
-        oldest = connection.scalar(sa.select(jobs.c.created_at).where(jobs.c.id == _first_queued()))
-        rate = _jobs_per_minute(connection, now)
-        waiting = _troubled(home, connection, State.QUEUED)
-        failures = _troubled(home, connection, State.FAILED)
-        reprocessing = connection.scalar(
-            sa.select(sa.func.count()).where(is_open, jobs.c.priority == REPROCESSING)
-        )
+        noises = _counts_per_noise(connection, tallied)
+        totals = {state: sum(each.jobs[state] for each in noises.values()) for state in State}
+        unserved = _unserved_queues(alive, noises)
         timetable = _schedules(home, connection)
-    unserved = _unserved(alive, noises)
-    coming = [
-        {"name": each["name"], "at": each["next_at"]} for each in timetable if each["next_at"]
+        is_blocked = _is_blocked(home.settings)
+        blocked = _count(connection, is_blocked)
+        problems = list(_daemon_problems(home, alive, unserved, timetable))
+        if blocked:
+            example = _troubled(home, connection, is_blocked)[0]
+            problems.append(_explain_blocked(blocked, example))
+        return Status(
+            home=str(home.path),
+            parts=alive,
+            problems=problems,
+            total=Counts(totals, _gains(tallied)),
+            noises=noises,
+            oldest_wait_seconds=_oldest_wait(connection, now),
+            jobs_per_minute=_jobs_per_minute(connection, now),
+            waiting=_troubled(home, connection, jobs.c.state == State.QUEUED),
+            failures=_troubled(home, connection, jobs.c.state == State.FAILED),
+            blocked=blocked,
+            reprocessing=_count(connection, is_open & (jobs.c.priority == REPROCESSING)),
+            unserved_queues=unserved,
+            schedules=timetable,
+        )
+
+
+def summarise(home: Home, database: Database) -> JsonObject:
+    """`read_status` as `dctl status --json` prints it."""
+    return read_status(home, database).as_json()
+
+
+def _live_parts(connection: sa.Connection, now: float) -> list[Part]:
+    rows = connection.execute(sa.select(parts).where(parts.c.seen_at > now - SILENT_SECONDS))
+    return [
+        Part(
+            name=row.name,
+            kind=PartKind(row.kind),
+            device=row.device,
+            queues=row.queues,
+            settings_loaded_at=row.started_at,
+            seen_at=row.seen_at,
+            problem=row.problem,
+        )
+        for row in sorted(rows, key=lambda row: row.name)
     ]
-    left = totals[State.QUEUED] + totals[State.RUNNING]
-    return {
-        "home": str(home.path),
-        "parts": [_part(row) for row in sorted(alive, key=lambda row: row.name)],
-        "problems": _problems(alive, unserved, timetable) + _outdated(home, alive),
-        "jobs": totals,
-        "noises": noises,
-        **_gains(tallied),
-        "oldest_wait_seconds": None if oldest is None else now - oldest,
-        "jobs_per_minute": rate,
-        "seconds_left": 60 * left / rate if rate and left else None,
-        "waiting": waiting,
-        "failures": failures,
-        "reprocessing": reprocessing,
-        "unserved_queues": unserved,
-        "schedules": timetable,
-        "next_run": min(coming, key=lambda each: each["at"], default=None),
-    }
 
 
-def _per_noise(connection: sa.Connection, tallied: Sequence[sa.Row[Any]]) -> dict[str, Record]:
+def _counts_per_noise(connection: sa.Connection, tallied: Rows) -> dict[str, Counts]:
     """Done jobs count under the noise that was treated, and the others under their queue."""
-    undone = connection.execute(
+    query = (
         sa.select(jobs.c.state, jobs.c.queue, sa.func.count())
         .where(jobs.c.state.in_([state for state in State if state != State.DONE]))
         .group_by(jobs.c.state, jobs.c.queue)
     )
-    counts = {(state, queue): count for state, queue, count in undone}
-    found = {}
-    for noise in sorted({queue for _, queue in counts} | {row.noise for row in tallied}):
-        own = [row for row in tallied if row.noise == noise]
-        found[noise] = {state: counts.get((state, noise), 0) for state in State}
-        found[noise] |= {State.DONE: sum(row.done for row in own), **_gains(own)}
-    return found
+    not_done = {(state, queue): count for state, queue, count in connection.execute(query)}
+    noises = {queue for _, queue in not_done} | {row.noise for row in tallied}
+    counts = {}
+    for noise in sorted(noises):
+        own_tallies = [row for row in tallied if row.noise == noise]
+        by_state = {state: not_done.get((state, noise), 0) for state in State}
+        by_state[State.DONE] = sum(row.done for row in own_tallies)
+        counts[noise] = Counts(by_state, _gains(own_tallies))
+    return counts
 
 
-def _gains(tallied: Sequence[sa.Row[Any]]) -> Record:
-    """Measured and estimated gains are never averaged together."""
-
-    def mean(kind: str) -> float | None:
-        own = [row for row in tallied if row.psnr_kind == kind]
-        return sum(row.gain for row in own) / sum(row.done for row in own) if own else None
-
-    return {
-        "scored": sum(row.done for row in tallied if row.psnr_kind == "measured"),
-        "mean_psnr_gain": mean("measured"),
-        "mean_estimated_gain": mean("estimated"),
-    }
+def _gains(tallied: Rows) -> Gains:
+    measured = [row for row in tallied if row.psnr_kind == PsnrKind.MEASURED]
+    estimated = [row for row in tallied if row.psnr_kind == PsnrKind.ESTIMATED]
+    return Gains(sum(row.done for row in measured), _mean_gain(measured), _mean_gain(estimated))
 
 
-def _first_queued() -> sa.ScalarSelect[Any]:
-    return sa.select(sa.func.min(jobs.c.id)).where(jobs.c.state == State.QUEUED).scalar_subquery()
+def _mean_gain(tallied: Rows) -> float | None:
+    if not tallied:
+        return None
+    return sum(row.gain for row in tallied) / sum(row.done for row in tallied)
+
+
+def _count(connection: sa.Connection, which: sa.ColumnElement[bool]) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(which)).scalar_one()
+
+
+def _oldest_wait(connection: sa.Connection, now: float) -> float | None:
+    first = sa.select(sa.func.min(jobs.c.id)).where(jobs.c.state == State.QUEUED).scalar_subquery()
+    created_at = connection.scalar(sa.select(jobs.c.created_at).where(jobs.c.id == first))
+    if created_at is None:
+        return None
+    return now - created_at
 
 
 def _jobs_per_minute(connection: sa.Connection, now: float) -> float | None:
     """Over the last few minutes, or since the work began if that is less."""
+    period_start = now - _RECENT_SECONDS
     query = sa.select(
         sa.func.count(), sa.func.min(jobs.c.created_at), sa.func.max(jobs.c.finished_at)
+    ).where(jobs.c.finished_at > period_start)
+    count, first_created, last_finished = connection.execute(query).one()
+    if not count:
+        return None
+    seconds = last_finished - max(first_created, period_start)
+    return 60 * count / max(seconds, _SHORTEST_PERIOD_SECONDS)
+
+
+def _is_blocked(settings: Settings) -> sa.ColumnElement[bool]:
+    """Jobs that are put back again and again, for a cause that only a person can remove.
+
+    A wait for a file to settle, for its mask or for its remaining bytes ends by itself, within the
+    times of the settings. So any job that is put back later than that is blocked, and one that the
+    operating system refuses is blocked from the start.
+    """
+    longest_wait = (
+        settings.settle_seconds
+        + settings.mask_wait_seconds
+        + settings.truncated_grace_seconds
+        + _LONGEST_RETRY_SECONDS
     )
-    count, first, last = connection.execute(
-        query.where(jobs.c.finished_at > now - _RECENT_SECONDS)
-    ).one()
-    return 60 * count / max(1e-3, last - max(first, now - _RECENT_SECONDS)) if count else None
+    overdue = jobs.c.not_before > jobs.c.unchanged_since + longest_wait
+    refused = jobs.c.error.startswith(_OS_ERROR_START)
+    return is_open & has_error & (jobs.c.attempt >= _BLOCKED_ATTEMPTS) & (refused | overdue)
 
 
-def _troubled(home: Home, connection: sa.Connection, state: str) -> list[Record]:
-    query = sa.select(jobs).where(jobs.c.state == state, has_error)
-    rows = connection.execute(query.order_by(jobs.c.id.desc()).limit(_LISTED))
+def _explain_blocked(count: int, example: TroubledJob) -> str:
+    if count == 1:
+        return f"job {example.id} is blocked: {example.error}"
+    return f"{count:,} jobs are blocked, such as job {example.id}: {example.error}"
+
+
+def _troubled(
+    home: Home, connection: sa.Connection, which: sa.ColumnElement[bool]
+) -> list[TroubledJob]:
+    query = sa.select(jobs).where(which, has_error).order_by(jobs.c.id.desc()).limit(_LISTED)
     return [
-        {"id": row.id, "input": home.describe(row.place), "error": row.error, "remedy": row.remedy}
-        for row in rows
+        TroubledJob(row.id, home.describe(row.place), row.error, row.remedy)
+        for row in connection.execute(query)
     ]
 
 
-def _part(row: sa.Row[Any]) -> Record:
-    return {
-        "name": row.name,
-        "kind": row.kind,
-        "device": row.device,
-        "queues": row.queues,
-        "seen_at": timestamp(row.seen_at),
-    }
-
-
-def _schedules(home: Home, connection: sa.Connection) -> list[Record]:
+def _schedules(home: Home, connection: sa.Connection) -> list[ScheduleStatus]:
     """As a scheduler last saw them: one that is new in the settings appears when that starts."""
     query = sa.select(schedules).where(schedules.c.name.in_(home.settings.schedules))
     return [
-        {
-            "name": row.name,
-            "next_at": timestamp(row.next_at),
-            "last_run_at": timestamp(row.started_at),
-            "last_run_queued": row.queued,
-            "problem": row.problem,
-        }
+        ScheduleStatus(row.name, row.next_at, row.started_at, row.queued, row.problem)
         for row in connection.execute(query.order_by(schedules.c.name))
     ]
 
 
-def _unserved(alive: Any, noises: dict[str, Record]) -> list[str]:
-    served = {queue for row in alive for queue in row.queues or ()}
-    return [
-        queue for queue, counts in noises.items() if counts[State.QUEUED] and queue not in served
-    ]
+def _unserved_queues(alive: list[Part], noises: dict[str, Counts]) -> list[str]:
+    served = {queue for part in alive for queue in part.queues or ()}
+    wanted = [queue for queue, counts in noises.items() if counts.jobs[State.QUEUED]]
+    return [queue for queue in wanted if queue not in served]
 
 
-def _problems(alive: Any, unserved: list[str], timetable: list[Record]) -> list[str]:
+def _daemon_problems(
+    home: Home, alive: list[Part], unserved: list[str], timetable: list[ScheduleStatus]
+) -> Iterator[str]:
     if not alive:
-        return ["the daemon is not running; start it with `dctl up`"]
-    kinds = {row.kind for row in alive}
-    return [
-        *(
-            f"no {kind} is running"
-            for kind in ("watcher", "scheduler", "worker")
-            if kind not in kinds
-        ),
-        *(f"no worker serves the queue {queue}" for queue in unserved if "worker" in kinds),
-        *(f"{row.kind}: {row.problem}" for row in alive if row.problem),
-        *(f"schedule {each['name']}: {each['problem']}" for each in timetable if each["problem"]),
-    ]
+        yield "the daemon is not running; start it with `dctl up`"
+        return
+    kinds = {part.kind for part in alive}
+    for kind in PartKind:
+        if kind not in kinds:
+            yield f"no {kind} is running"
+    if PartKind.WORKER in kinds:
+        for queue in unserved:
+            yield f"no worker serves the queue {queue}"
+    for part in alive:
+        if part.problem:
+            yield f"{part.kind}: {part.problem}"
+    for schedule in timetable:
+        if schedule.problem:
+            yield f"schedule {schedule.name}: {schedule.problem}"
+    # Without this, a user would change a setting, reprocess, and get the same results again.
+    if _has_old_settings(home, alive):
+        yield f"{FILE_NAME} has changed; restart the daemon to use it"
 
 
-def _outdated(home: Home, alive: Any) -> list[str]:
-    """Or a user would change a setting, reprocess, and get the same results again."""
+def _has_old_settings(home: Home, alive: list[Part]) -> bool:
     path = home.path / FILE_NAME
-    changed = path.stat().st_mtime if path.exists() else 0
-    if any(row.started_at < changed < time.time() for row in alive):
-        return [f"{FILE_NAME} has changed; restart the daemon to use it"]
-    return []
+    if not path.exists():
+        return False
+    changed_at = path.stat().st_mtime
+    # A date in the future is a wrong clock, and no restart would get past it.
+    return any(part.settings_loaded_at < changed_at < time.time() for part in alive)

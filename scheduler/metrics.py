@@ -2,23 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..config.errors import UnavailableError, UsageError
 from ..config.home import Home
-from ..config.outcome import State
-from ..db.database import Database
-from ..db.history import Record
-from ..db.summary import summarise
+from ..config.outcome import PsnrKind
+from ..db.monitor import Monitor
+from ..db.presence import PartKind
+from ..db.status import Status
 
 if TYPE_CHECKING:
     from wsgiref.simple_server import WSGIServer
 
     from prometheus_client import Metric
 
-_GAINS = {"measured": "mean_psnr_gain", "estimated": "mean_estimated_gain"}
-_PARTS = ("watcher", "scheduler", "worker")
+Series = dict[tuple[str, ...], float]  # a value for each combination of labels
 
 
 def serve_metrics(home: Home) -> None:
@@ -44,56 +42,55 @@ def _start(home: Home) -> "WSGIServer | None":
     registry = CollectorRegistry()
     registry.register(_Collector(home))
     try:
-        return start_http_server(port, host, registry)[0]
-    except OSError as error:
-        cause = f"cannot serve metrics on {host}:{port}: {error.strerror}"
+        server, _thread = start_http_server(port, host, registry)
+    except (OSError, UnicodeError) as error:  # the second is for a name such as a..b
+        cause = f"cannot serve metrics on {host}:{port}: {error}"
         raise UsageError(f"{cause}; change metrics_address") from error
+    return server
 
 
 class _Collector:
     def __init__(self, home: Home) -> None:
-        self._home = home
-        self._database: Database | None = None  # opened by the first scrape that finds it up
+        self._monitor = Monitor(home)
 
     def collect(self) -> Iterator["Metric"]:
         try:
-            self._database = self._database or Database(self._home)
-            summary = summarise(self._home, self._database)
-        except UnavailableError:
-            summary = None
-        yield _gauge("database_up", "Whether the database answers.", summary is not None)
-        if summary:
-            yield from _health(summary)
-            yield from _work(summary)
+            status = self._monitor.read()
+        except (UnavailableError, UsageError):  # away, or unusable
+            status = None
+        yield _gauge("database_up", "Whether the database answers.", status is not None)
+        if status:
+            yield from _health(status)
+            yield from _work(status)
 
 
-def _health(summary: Record) -> Iterator["Metric"]:
-    alive = Counter(part["kind"] for part in summary["parts"])
-    yield _gauge("problems", "Problems that `dctl status` shows.", len(summary["problems"]))
-    yield _gauges("parts", "Parts that are alive.", ["kind"], {(k,): alive[k] for k in _PARTS})
-    unserved = len(summary["unserved_queues"])
+def _health(status: Status) -> Iterator["Metric"]:
+    yield _gauge("problems", "Problems that `dctl status` shows.", len(status.problems))
+    alive = Counter(part.kind for part in status.parts)
+    parts: Series = {(kind,): alive[kind] for kind in PartKind}
+    yield _gauges("parts", "Parts that are alive.", ["kind"], parts)
+    unserved = len(status.unserved_queues)
     yield _gauge("unserved_queues", "Queues that have jobs and no worker.", unserved)
-    runs = {
-        (each["name"],): datetime.fromisoformat(each["last_run_at"]).timestamp()
-        for each in summary["schedules"]
-        if each["last_run_at"]
-    }
+    yield _gauge("blocked_jobs", "Jobs that wait for a person to mend something.", status.blocked)
+    runs: Series = {(each.name,): each.last_run_at for each in status.schedules if each.last_run_at}
     yield _gauges("last_run_timestamp_seconds", "When a schedule last ran.", ["schedule"], runs)
 
 
-def _work(summary: Record) -> Iterator["Metric"]:
-    noises = summary["noises"].items()
-    counts = {(noise, state): row[state] for noise, row in noises for state in State}
-    yield _gauges("jobs", "Jobs in each state.", ["noise", "state"], counts)
-    rate, wait = summary["jobs_per_minute"], summary["oldest_wait_seconds"]
-    yield _gauge("jobs_per_second", "Jobs ended, over the last five minutes.", (rate or 0) / 60)
-    yield _gauge("oldest_wait_seconds", "The age of the oldest queued job.", wait or 0)
-    gains = {
-        (noise, kind): row[key]
-        for noise, row in noises
-        for kind, key in _GAINS.items()
-        if row[key] is not None
-    }
+def _work(status: Status) -> Iterator["Metric"]:
+    jobs: Series = {}
+    gains: Series = {}
+    for noise, counts in status.noises.items():
+        for state, count in counts.jobs.items():
+            jobs[noise, state] = count
+        if counts.gains.mean_psnr_gain is not None:
+            gains[noise, PsnrKind.MEASURED] = counts.gains.mean_psnr_gain
+        if counts.gains.mean_estimated_gain is not None:
+            gains[noise, PsnrKind.ESTIMATED] = counts.gains.mean_estimated_gain
+    rate = (status.jobs_per_minute or 0) / 60
+    wait = status.oldest_wait_seconds or 0
+    yield _gauges("jobs", "Jobs in each state.", ["noise", "state"], jobs)
+    yield _gauge("jobs_per_second", "Jobs ended, over the last five minutes.", rate)
+    yield _gauge("oldest_wait_seconds", "The age of the oldest queued job.", wait)
     yield _gauges("psnr_gain_decibels", "The mean gain in PSNR.", ["noise", "kind"], gains)
 
 
@@ -101,7 +98,7 @@ def _gauge(name: str, about: str, value: float) -> "Metric":
     return _gauges(name, about, [], {(): value})
 
 
-def _gauges(name: str, about: str, labels: list[str], values: dict[Any, float]) -> "Metric":
+def _gauges(name: str, about: str, labels: list[str], values: Series) -> "Metric":
     from prometheus_client.core import GaugeMetricFamily
 
     family = GaugeMetricFamily(f"denoised_{name}", about, labels=labels)

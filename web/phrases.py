@@ -15,7 +15,9 @@ def psnr_change(before: float | None, after: float | None, kind: str | None) -> 
 
 
 def two_decimals(value: float | None) -> str | None:
-    return None if value is None else f"{value:.2f}"
+    if value is None:
+        return None
+    return f"{value:.2f}"
 
 
 def short_path(path: str, home: str) -> str:

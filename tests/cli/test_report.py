@@ -177,3 +177,25 @@ def test_a_long_history_stays_small_and_keeps_kinds_of_psnr_apart(
     assert len(page) < 200_000
     assert sum(digest_jobs(home, database, Selection()).pace.counts) == 2001
     database.close()
+
+
+@pytest.mark.parametrize(
+    ("state", "original", "expected"),
+    [(0o700, 0o644, 0o600), (0o770, 0o600, 0o600), (0o770, 0o644, 0o640)],
+    ids=oct,
+)
+def test_it_is_no_more_open_than_the_history_and_its_pictures(
+    make_home, denoiser, report, tmp_path, state, original, expected
+):
+    home = make_home()
+    home.state.mkdir()
+    home.state.chmod(state)
+    run_files(home, Ledger(Database(home)), denoiser, {"awg/a.png": encoded(NOISY)})
+    (home.roots["archive"] / "awg/a.png").chmod(original)
+    put(tmp_path / "report.html", b"an earlier report").chmod(0o644)
+    umask = os.umask(0o022)
+    try:
+        assert len(shown(report(), "after")) == 1
+    finally:
+        os.umask(umask)
+    assert (tmp_path / "report.html").stat().st_mode & 0o777 == expected

@@ -70,3 +70,16 @@ def test_bash_completes_commands_and_choices():
         [program("bash"), "-c", script], capture_output=True, env=os.environ | {"PATH": path}
     )
     assert shell.stdout.split() == [b"doctor", b"salt-pepper"]
+
+
+@pytest.mark.parametrize("words", list(commands()), ids=" ".join)
+def test_each_command_takes_home(words):
+    assert "--home DIRECTORY" in invoke(*words, "--help").stdout
+
+
+@pytest.mark.parametrize("position", range(4))
+def test_home_works_anywhere_in_a_nested_command(tmp_path, position):
+    (tmp_path / "denoised.toml").write_text("formt = 'png'")
+    words = ["models", "reset", "pyramid-awg-grey"]
+    words.insert(position, f"--home={tmp_path}")
+    assert f"wrong settings in {tmp_path}/denoised.toml" in invoke(*words).stderr

@@ -1,18 +1,26 @@
+import errno
 import json
+import os
 import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from helpers import wait_until
 from histories import invoke, queue_files, run_files
 from rich.cells import cell_len
+from sites import A, B
 
 from denoised.cli.status_view import status_lines
 from denoised.config.engines import QUEUES
+from denoised.config.outcome import State
 from denoised.db.presence import Presence
-from denoised.db.summary import summarise
+from denoised.db.status import Counts, Gains
+from denoised.db.summary import read_status, summarise
+from denoised.db.tables import jobs
+from denoised.storage.roots import MARKER
 
 DCTL = [sys.executable, "-m", "denoised.cli"]
 JUNK = b"these bytes are no image of any kind"
@@ -53,16 +61,17 @@ def test_check_fails_until_every_queue_is_served_and_failed_files_do_not_count(
 def test_the_worst_day_fits_one_screen_and_keeps_estimates_apart(home, ledger, denoiser, problems):
     names = (f"{'写真' * 30}/\x1b[2J{'long' * 40}{n}.png" for n in range(4))
     run_files(home, ledger, denoiser, dict.fromkeys(names, JUNK))
-    summary = summarise(home, ledger.database)
-    gains = {"mean_psnr_gain": 11.5, "mean_estimated_gain": 4.25}
-    row = dict.fromkeys(summary["jobs"], 1_234_567) | {"running": 128} | gains
-    summary |= gains | {
-        "jobs": row,
-        "noises": dict.fromkeys(QUEUES, row),
-        "waiting": summary["failures"],
-        "problems": [f"worker {n}: the share is away" for n in range(problems)],
-    }
-    lines = status_lines(summary)
+    status = read_status(home, ledger.database)
+    counts = Counts(dict.fromkeys(State, 1_234_567) | {State.RUNNING: 128}, Gains(1, 11.5, 4.25))
+    lines = status_lines(
+        replace(
+            status,
+            total=counts,
+            noises=dict.fromkeys(QUEUES, counts),
+            waiting=status.failures,
+            problems=[f"worker {n}: the share is away" for n in range(problems)],
+        )
+    )
     screen = "\n".join(lines)
     assert len(lines) < 24 and max(map(cell_len, lines)) <= 80 and "\x1b" not in screen
     if problems == 40:
@@ -88,3 +97,51 @@ def test_watch_follows_changes_without_torch_and_ends_quietly(home, ledger, tmp_
     loaded = {line.split()[-1] for line in (tmp_path / "imports").read_text().splitlines()}
     assert watch.returncode == 0
     assert "sqlalchemy" in loaded and not loaded & {"torch", "numpy", "celery", "jinja2"}
+
+
+def retry(site, times=5):
+    for _ in range(times):
+        job = site.work()
+    assert job["state"] == "queued" and job["error"]
+    return read_status(site.home, site.ledger.database)
+
+
+def test_check_notices_a_job_that_the_system_keeps_refusing(site, start, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    start("watcher@far:1")
+    start("scheduler@far:2")
+    start("worker@far:3", device="cpu", queues=["awg"])
+    site.drop("inbox/awg/a.png", A)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "rename", refuse)  # root, as which tests may run, ignores modes
+        assert retry(site, 1).blocked == 0
+        assert retry(site, 4).blocked == 1
+    result = invoke("status", "--check")
+    assert result.exit_code == 1 and "job 1 is blocked: [Errno 13] Permission" in result.stdout
+    assert site.work()["state"] == "done"
+    assert invoke("status", "--check").exit_code == 0
+
+
+def test_a_wait_that_outlasts_every_limit_of_the_settings_is_blocked(site):
+    site.drop("inbox/awg/a.png", A)
+    site.work()
+    (site.path / "archive" / MARKER).unlink()
+    site.drop("inbox/awg/b.png", B)
+    with site.ledger.database.writing() as connection:
+        connection.execute(jobs.update().values(unchanged_since=jobs.c.unchanged_since - 800))
+    assert "mount the share" in retry(site).problems[-1]
+
+
+@pytest.mark.parametrize(("name", "data"), [("inpaint/a.png", A), ("awg/a.png", A[:-200])], ids=len)
+def test_a_job_that_waits_for_its_mask_or_its_end_is_not_blocked(site, name, data):
+    site.drop(f"inbox/{name}", data)
+    assert retry(site, 8).blocked == 0
+
+
+def test_a_file_that_keeps_changing_is_not_blocked(site):
+    path = site.drop("inbox/awg/a.png", A)
+    for size in range(100, 108):
+        path.write_bytes(A[:size])
+        assert retry(site, 1).blocked == 0

@@ -85,3 +85,8 @@ def test_a_place_decides_its_route(make_home, place, noise, output, reference):
 )
 def test_clutter_and_sidecars_are_not_work(name):
     assert not is_work(name)
+
+
+def test_a_format_may_have_capitals(make_home):
+    home = make_home("format = 'PNG'\n[inboxes.a]\npath = 'a'\nformat = 'Jpeg'\nquality = 90")
+    assert [inbox.handling.encoding().format for inbox in home.inboxes.values()] == ["png", "jpeg"]

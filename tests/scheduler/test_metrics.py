@@ -32,7 +32,7 @@ def test_metrics_follow_the_jobs_and_listen_on_loopback(make_home, ledger, denoi
     home = make_home(f"metrics_address = {port}")
     check_metrics(home)
     serve_metrics(home)
-    assert scrape(port)["parts", "worker"] == 0
+    assert scrape(port)["parts", "worker"] == scrape(port)["blocked_jobs",] == 0
     put(home.roots["references"] / "awg/a.png", encoded(picture()))
     run_files(home, ledger, denoiser, {"awg/a.png": encoded(spoil(picture()))})
     queue_files(home, ledger, {"jpeg/b.jpg": b"later"})

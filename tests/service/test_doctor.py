@@ -7,14 +7,14 @@ import pytest
 from helpers import encoded, picture, put, spoil
 from histories import invoke, run_files
 
-from denoised.service import doctor
+from denoised.service import doctor, folder_checks
 from denoised.storage.roots import MARKER
 
 
 @pytest.fixture(autouse=True)
 def _plain_machine(monkeypatch, tmp_path):
     """The findings must not depend on this machine's disk or GPU, nor each test load each model."""
-    monkeypatch.setattr(doctor, "_LOW_BYTES", 0)
+    monkeypatch.setattr(folder_checks, "_LOW_BYTES", 0)
     monkeypatch.setattr(doctor, "_NVIDIA_DRIVER", tmp_path / "no-driver")
     every = doctor.models_in_use
     monkeypatch.setattr(
@@ -66,9 +66,9 @@ def test_each_fault_is_named_under_its_own_check(tmp_path, name, content, status
 def test_limits_shares_and_variables_are_warned_of(home, monkeypatch, tmp_path):
     share = SimpleNamespace(mountpoint=str(home.roots["inbox"]), fstype="nfs4")
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: [share])
-    monkeypatch.setattr(doctor, "_WATCH_LIMIT", put(tmp_path / "limit", b"10\n"))
-    monkeypatch.setattr(doctor, "_FULL_BYTES", 0)
-    monkeypatch.setattr(doctor, "_LOW_BYTES", 2 * shutil.disk_usage(tmp_path).total)
+    monkeypatch.setattr(folder_checks, "_WATCH_LIMIT", put(tmp_path / "limit", b"10\n"))
+    monkeypatch.setattr(folder_checks, "_FULL_BYTES", 0)
+    monkeypatch.setattr(folder_checks, "_LOW_BYTES", 2 * shutil.disk_usage(tmp_path).total)
     monkeypatch.setenv("DENOISED_DATABASE", "secret")
     status, said = troubles()
     assert status == 0 and "Make room" in said["disk"]

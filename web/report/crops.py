@@ -5,7 +5,7 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +15,33 @@ from ...imaging.exif import orientation_only
 from ...imaging.reading import read_page
 from ...imaging.source import Page, Samples, Source, white_of
 
-Values = NDArray[np.float64]
-Box = tuple[slice, slice]
+Values = NDArray[np.float64]  # (height, width, 1 or 3), in the file's units
 
 _SIDE = 256
 _OVERVIEW_SIDE = 96
-_PLACES = 5  # tried along each side
-_BLOCK = 8
+_OVERVIEW_OVERSAMPLING = 4  # pixels that are averaged into each of the overview's, along a side
+_OUTLINE_COLOUR = "#ffb000"
+_POSITIONS = 5  # of the crop, tried along each side
+_DETAIL_STRIDE = 8  # pixels this far apart differ by the picture more than by its texture
+# Percentages that are left out at each end of a range, so that a few pixels do not decide it.
+_RESULT_TAIL = 0.1
+_INPUT_TAIL = 10  # a tenth of the input may be hot or dead pixels
+_REMOVED_TAIL = 0.5
+
+
+class _Box(NamedTuple):
+    rows: slice
+    columns: slice
+
+
+class _Range(NamedTuple):
+    """The values that show as black and as white."""
+
+    low: float
+    high: float
+
+
+_EIGHT_BITS = _Range(0, 255)
 
 
 @dataclass(frozen=True)
@@ -32,7 +52,8 @@ class Crops:
     after: str
     removed: str
     overview: str
-    size: tuple[int, int]
+    width: int
+    height: int
     removed_range: float  # in the file's units: what shows as white
     facts: list[str]
 
@@ -40,93 +61,118 @@ class Crops:
 def make_crops(original: Source, result: Source) -> Crops:
     """From the middle page of two files of the same size."""
     index = len(original.pages) // 2
-    page, written = original.pages[index], result.pages[index]
+    original_page = original.pages[index]
+    result_page = result.pages[index]
     with ThreadPoolExecutor() as pool:
         noisy, clean = pool.map(read_page, (original, result), (index, index))
-    # A format that holds less depth than the input was scaled to fit.
-    narrowed = clean.dtype == np.uint8 and noisy.dtype == np.uint16
-    scale = white_of(noisy) / 255 if narrowed else 1
-    box = _most_detailed(clean, written)
-    before, after = _visible(noisy[box], page), _visible(clean[box], written) * scale
-    whole = _visible(_thinned(clean), written)
-    low, high = (0, 255) if noisy.dtype == np.uint8 else _shared_range(before, after)
+    box = _most_detailed(clean, result_page)
+    before = _visible(noisy[box], original_page)
+    after = _visible(clean[box], result_page)
+    if noisy.dtype == np.uint16 and clean.dtype == np.uint8:
+        after *= white_of(noisy) / 255  # it was scaled to fit a format of 8 bits
+    shown = _EIGHT_BITS
+    if noisy.dtype != np.uint8:
+        shown = _shared_range(before, after)
     removed = np.nan_to_num(before - after)
-    limit = float(np.percentile(np.abs(removed), 99.5) or np.abs(removed).max())
+    size = np.abs(removed)
+    limit = float(np.percentile(size, 100 - _REMOVED_TAIL) or size.max())
     exif = orientation_only(result.metadata().exif)
-    pictures = [
-        _picture(before, low, high),
-        _picture(after, low, high),
-        _picture(removed, -limit, limit),
-        _overview(whole, clean.dtype == np.uint8, box, clean.shape),
-    ]
-    upright = [_upright(picture, exif) for picture in pictures]
-    facts = _facts(page, index, len(original.pages), low, high)
-    shown_before, shown_after, shown_removed, overview = map(_data_url, upright)
-    return Crops(shown_before, shown_after, shown_removed, overview, upright[0].size, limit, facts)
+    upright_before = _upright(_picture(before, shown), exif)
+    return Crops(
+        before=_data_url(upright_before),
+        after=_data_url(_upright(_picture(after, shown), exif)),
+        removed=_data_url(_upright(_picture(removed, _Range(-limit, limit)), exif)),
+        overview=_data_url(_upright(_overview(clean, result_page, box), exif)),
+        width=upright_before.width,
+        height=upright_before.height,
+        removed_range=limit,
+        facts=_facts(original_page, index, len(original.pages), shown),
+    )
 
 
 def _visible(samples: Samples, page: Page) -> Values:
-    """One or three channels, with NaN where there is no data."""
-    values = samples[..., :4].astype(np.float64)
-    values[~np.isfinite(values) | (values == page.no_data)] = np.nan
+    """RGB, or else the first channel, with NaN where there is no data."""
     if page.cmyk:
-        white = np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else 1
-        return (white - values[..., :3]) * (1 - values[..., 3:] / white)
-    return values[..., : 3 if page.rgb else 1]
+        inks = _with_nan(samples[..., :4], page)
+        colours, black = np.split(inks, [3], axis=-1)
+        full = np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else 1
+        return (full - colours) * (1 - black / full)
+    if page.rgb:
+        return _with_nan(samples[..., :3], page)
+    return _with_nan(samples[..., :1], page)
 
 
-def _most_detailed(samples: Samples, page: Page) -> Box:
+def _with_nan(samples: Samples, page: Page) -> Values:
+    values = samples.astype(np.float64)
+    values[~np.isfinite(values) | (values == page.no_data)] = np.nan
+    return values
+
+
+def _most_detailed(samples: Samples, page: Page) -> _Box:
     """Sky or a blank margin would say little of what denoising did to the picture."""
 
-    def runs(length: int) -> list[slice]:
-        starts = np.linspace(0, max(0, length - _SIDE), _PLACES).astype(int)
-        return [slice(start, start + _SIDE) for start in dict.fromkeys(starts.tolist())]
+    def spans(length: int) -> list[slice]:
+        starts = np.linspace(0, max(0, length - _SIDE), _POSITIONS).astype(int)
+        return [slice(start, start + _SIDE) for start in np.unique(starts).tolist()]
 
-    def detail(box: Box) -> float:
-        coarse = _visible(samples[box][::_BLOCK, ::_BLOCK], page)
+    def detail(box: _Box) -> float:
+        coarse = _visible(samples[box][::_DETAIL_STRIDE, ::_DETAIL_STRIDE], page)
         return sum(np.nansum(np.abs(np.diff(coarse, axis=axis))) for axis in (0, 1))
 
-    return max(product(runs(samples.shape[0]), runs(samples.shape[1])), key=detail)
+    height, width, _channels = samples.shape
+    boxes = [_Box(rows, columns) for rows, columns in product(spans(height), spans(width))]
+    return max(boxes, key=detail)
 
 
-def _shared_range(before: Values, after: Values) -> tuple[float, float]:
+def _shared_range(before: Values, after: Values) -> _Range:
     """The result's, but no narrower than the noise: a dark frame must not turn into blotches.
 
     Only the bulk of the input counts, so that hot pixels do not leave the picture black.
     """
-    ranges = [_range(after), *([] if np.isnan(before).all() else [_range(before, tail=10)])]
-    return min(low for low, _ in ranges), max(high for _, high in ranges)
+    of_result = _range(after, _RESULT_TAIL)
+    if np.isnan(before).all():
+        return of_result
+    of_input = _range(before, _INPUT_TAIL)
+    return _Range(min(of_result.low, of_input.low), max(of_result.high, of_input.high))
 
 
-def _range(values: Values, tail: float = 0.1) -> tuple[float, float]:
+def _range(values: Values, tail: float) -> _Range:
     """Without `tail` percent at each end."""
     known = values[~np.isnan(values)]
-    low, high = np.percentile(known, (tail, 100 - tail), method="nearest") if known.size else (0, 1)
-    return float(low), float(high)
+    if not known.size:
+        return _Range(0, 1)
+    low, high = np.percentile(known, (tail, 100 - tail), method="nearest")
+    return _Range(float(low), float(high))
 
 
-def _picture(values: Values, low: float, high: float) -> Image.Image:
-    half = (high - low) / 2 or 1  # a flat picture shows as mid-grey
-    unit = np.nan_to_num((values - (low + high) / 2) / half / 2 + 0.5).clip(0, 1)
-    pixels = (unit * 255).round().astype(np.uint8)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+def _picture(values: Values, shown: _Range) -> Image.Image:
+    middle = (shown.low + shown.high) / 2
+    span = (shown.high - shown.low) or 2  # a flat picture shows as mid-grey
+    brightness = np.nan_to_num((values - middle) / span + 0.5).clip(0, 1)
+    pixels = (brightness * 255).round().astype(np.uint8)
+    if pixels.shape[2] == 1:
+        return Image.fromarray(pixels[..., 0])
+    return Image.fromarray(pixels)
 
 
-def _thinned(samples: Samples) -> Samples:
-    step = max(1, max(samples.shape[:2]) // (4 * _OVERVIEW_SIDE))
-    return samples[::step, ::step]
-
-
-def _overview(whole: Values, as_it_is: bool, box: Box, shape: tuple[int, ...]) -> Image.Image:
+def _overview(samples: Samples, page: Page, box: _Box) -> Image.Image:
     """The whole result, small, with the crop outlined."""
-    picture = _picture(whole, *((0, 255) if as_it_is else _range(whole))).convert("RGB")
+    height, width, _channels = samples.shape
+    stride = max(1, max(height, width) // (_OVERVIEW_OVERSAMPLING * _OVERVIEW_SIDE))
+    whole = _visible(samples[::stride, ::stride], page)
+    shown = _EIGHT_BITS
+    if samples.dtype != np.uint8:
+        shown = _range(whole, _RESULT_TAIL)
+    picture = _picture(whole, shown).convert("RGB")
     picture.thumbnail((_OVERVIEW_SIDE, _OVERVIEW_SIDE))
-    (top, bottom), (left, right) = (
-        [min(at, full) * (small - 1) / full for at in (run.start, run.stop)]
-        for run, full, small in zip(box, shape[:2], picture.size[::-1], strict=True)
-    )
-    ImageDraw.Draw(picture).rectangle((left, top, right, bottom), outline="#ffb000")
+    left, right = _scaled_ends(box.columns, width, picture.width)
+    top, bottom = _scaled_ends(box.rows, height, picture.height)
+    ImageDraw.Draw(picture).rectangle((left, top, right, bottom), outline=_OUTLINE_COLOUR)
     return picture
+
+
+def _scaled_ends(span: slice, length: int, new_length: int) -> list[float]:
+    return [min(end, length) * (new_length - 1) / length for end in (span.start, span.stop)]
 
 
 def _upright(picture: Image.Image, exif: bytes | None) -> Image.Image:
@@ -139,17 +185,18 @@ def _upright(picture: Image.Image, exif: bytes | None) -> Image.Image:
 def _data_url(picture: Image.Image) -> str:
     """Lossless, since compression would add artefacts of its own and smooth the noise."""
     file = io.BytesIO()
-    picture.save(file, "WEBP", lossless=True, quality=25, method=1)
+    picture.save(file, "WEBP", lossless=True, quality=25, method=1)  # both set only the effort
     return f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _facts(page: Page, index: int, pages: int, low: float, high: float) -> list[str]:
+def _facts(page: Page, index: int, pages: int, shown: _Range) -> list[str]:
     height, width, channels = page.shape
     colours = channels - len(page.alpha)
-    facts: dict[str, Any] = {
-        f"{width:,} \N{MULTIPLICATION SIGN} {height:,}, {page.dtype.name}": True,
-        f"page {index + 1} of {pages}": pages > 1,
-        f"channel 1 of {colours}": colours > 1 and not (page.rgb or page.cmyk),
-        f"shown from {low:.5g} to {high:.5g}": page.dtype != np.uint8,
-    }
-    return [fact for fact, applies in facts.items() if applies]
+    facts = [f"{width:,} \N{MULTIPLICATION SIGN} {height:,}, {page.dtype.name}"]
+    if pages > 1:
+        facts.append(f"page {index + 1} of {pages}")
+    if colours > 1 and not (page.rgb or page.cmyk):
+        facts.append(f"channel 1 of {colours}")
+    if page.dtype != np.uint8:
+        facts.append(f"shown from {shown.low:.5g} to {shown.high:.5g}")
+    return facts
