@@ -16,9 +16,10 @@ def test_restarted_parts_keep_the_settings_and_a_deleted_database_stops_all(
         put(home.roots["inbox"] / "awg" / name, data)
         wait_until((home.roots["archive"] / "awg" / name).exists)
 
-    def kill_worker_child():
+    def kill_idle_child():
         family = daemon.children(recursive=True)
         (child,) = (each for each in family if "spawn_main" in " ".join(each.cmdline()))
+        wait_until(lambda: child.status() == psutil.STATUS_SLEEPING and not child.cpu_percent(0.3))
         child.kill()
 
     def parts():
@@ -30,7 +31,7 @@ def test_restarted_parts_keep_the_settings_and_a_deleted_database_stops_all(
     try:
         finish("a.png", A)
         (home.path / "denoised.toml").write_text("formt = 'jpeg'")
-        kill_worker_child()
+        kill_idle_child()
         finish("b.png", B)
 
         first = parts()

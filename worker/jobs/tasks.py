@@ -33,6 +33,7 @@ from ...db.presence import (
     release_part,
 )
 from ..broker import TASK, make_app
+from .pool import OneChildPool
 
 if TYPE_CHECKING:
     from .runner import Runner
@@ -71,6 +72,7 @@ def run_worker(home: Home, queues: Sequence[str]) -> int:
     worker = app.Worker(
         hostname=name,
         queues=list(queues),
+        pool_cls=OneChildPool,
         concurrency=1,
         quiet=True,
         without_gossip=True,
