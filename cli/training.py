@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +10,9 @@ from ..config.errors import UsageError
 from ..config.logs import printable
 from ..config.model_files import keep_copy, models_in_use
 from . import options
+
+if TYPE_CHECKING:
+    from ..models.training.course import Report
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -44,7 +47,9 @@ _SIZE = click.IntRange(1, 8192)
 @click.option("--noisy", type=_FOLDER, help="Noisy images of the same names, to learn real noise.")
 @click.option("--from-scratch", is_flag=True, help="Do not start from the shipped weights.")
 @click.option(
-    "--install", type=_NEW_FOLDER, help="Copy here each model that beats the one it would replace."
+    "--install",
+    type=_NEW_FOLDER,
+    help="Copy here each model that beats the one it would replace, and loses at no noise level.",
 )
 @click.option("--pack", type=_NEW_FOLDER, help="Zip the models here, in files of under 16 MiB.")
 @click.option("--paper", is_flag=True, help="mlp: the full-size tanh network of Burger et al.")
@@ -54,6 +59,7 @@ _SIZE = click.IntRange(1, 8192)
 @click.option("--stride", type=_SIZE, help="mlp: the step between patches.")
 @click.option("--threads", type=click.IntRange(1), help="[default: one a core]")
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+@click.option("--graph/--no-graph", default=True, help="On a GPU, replay steps as a CUDA graph.")
 @options.as_json
 def train(
     images: tuple[Path, ...],
@@ -67,6 +73,7 @@ def train(
     pack: Path | None,
     threads: int | None,
     device: str,
+    graph: bool,
     as_json: bool,
     **given: Any,
 ) -> None:
@@ -76,27 +83,63 @@ def train(
     """
     from ..models.engines.mlp import PAPER
     from ..models.runtime.devices import choose_device, tune_process
-    from ..models.training import recipes
+    from ..models.training import course
     from .progress import progress_bar
 
     tune_process(threads)
-    sizes = (PAPER if given["paper"] else {}) | {k: size for k, size in given.items() if size}
-    job = recipes.Job(
-        *(names, images, validation, folder, minutes, choose_device(device)),
-        *(from_scratch, noisy, sizes, install),
+    sizes = {name: size for name, size in given.items() if size}
+    if given["paper"]:
+        sizes = PAPER | sizes
+    wanted = course.Course(
+        names=names,
+        images=images,
+        validation=validation,
+        folder=folder,
+        minutes=minutes,
+        device=choose_device(device),
+        from_scratch=from_scratch,
+        noisy=noisy,
+        sizes=sizes,
+        install=install,
+        replay=graph,
     )
+    paths = []
     records = []
     with progress_bar("Training", minutes) as advance:
-        for report in recipes.train_recipes(job, advance):
-            installed = install is not None and recipes.install_if_better(report, install)
-            facts = {"psnr_to_beat": report.rival_psnr, "installed": installed}
-            records.append({"path": str(report.path), **asdict(report.card), **facts})
-            line = f"{report.path}: {report.card.scores['psnr']} dB, to beat {report.rival_psnr} dB"
-            click.echo(printable(line + ", installed" * installed), err=as_json)
+        for report in course.train_course(wanted, advance):
+            installed = install is not None and course.install_if_better(report, install)
+            paths.append(report.path)
+            records.append(_record(report, installed))
+            click.echo(printable(_summary(report, installed)), err=as_json)
             if pack:  # after each model, so that a run that is cut short still has them
-                recipes.pack([Path(record["path"]) for record in records], pack)
+                course.pack(paths, pack)
     if as_json:
         options.print_json(records)
+
+
+def _record(report: "Report", installed: bool) -> dict[str, Any]:
+    return {
+        "path": str(report.path),
+        **asdict(report.card),
+        "psnr_to_beat": report.rival["psnr"] if report.rival else None,
+        "scores_to_beat": report.rival,
+        "installed": installed,
+    }
+
+
+def _summary(report: "Report", installed: bool) -> str:
+    from ..models.training.validation import LEVELS
+
+    scores = report.card.scores
+    line = f"{report.path}: {scores['psnr']} dB"
+    if report.rival:
+        line += f", to beat {report.rival['psnr']} dB"
+        gains = [f"{scores[name] - report.rival[name]:+.2f}" for name in LEVELS if name in scores]
+        if gains:
+            line += f" ({', '.join(gains)} from faint to severe noise)"
+    if installed:
+        line += ", installed"
+    return line
 
 
 @click.command("train-detector")
@@ -117,7 +160,8 @@ def train_detector(
     from .progress import progress_bar
 
     tune_process(threads=1)  # its operations are too small to share
-    photographs, held_out = load_folders(images), load_folders([validation])
+    photographs = load_folders(images)
+    held_out = load_folders([validation])
     with progress_bar("Training", minutes) as advance:
         options.print_json(detector.train_detector(output, photographs, held_out, minutes, advance))
 
@@ -138,14 +182,16 @@ def models(context: click.Context, as_json: bool) -> None:
     own = options.load_home().models
     found = {path: load_model(path) for path in models_in_use(own).values()}
     if as_json:
-        options.print_json(
-            [{"model": m.label, "path": str(path), **asdict(m.card)} for path, m in found.items()]
-        )
+        records = [
+            {"model": model.label, "path": str(path), **asdict(model.card)}
+            for path, model in found.items()
+        ]
+        options.print_json(records)
         return
-    rows = [
-        [m.label, "home" if path.parent == own else "shipped", m.card.scores.get("psnr")]
-        for path, m in found.items()
-    ]
+    rows = []
+    for path, model in found.items():
+        origin = "home" if path.parent == own else "shipped"
+        rows.append([model.label, origin, model.card.scores.get("psnr")])
     click.echo("\n".join(table([["Model", "From", "Validation dB"], *rows], "<<>")))
 
 

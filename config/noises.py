@@ -9,6 +9,8 @@ SALT_PEPPER = "salt-pepper"
 POISSON = "poisson"
 CAMERA = "camera"
 INPAINT = "inpaint"
+STREAK = "streak"
+DUST = "dust"
 
 TREATABLE = (AWG, JPEG, STRIPE, SALT_PEPPER, POISSON, CAMERA, INPAINT)
 NOISES = (*TREATABLE, AUTO)

@@ -17,8 +17,10 @@ def leaves(rng: Generator, size: int) -> Pixels:
     labels = Image.new("I", (side, side))
     draw = ImageDraw.Draw(labels)
     count = int(rng.integers(60, 500) * (size / 256) ** 1.5) + 2
-    radii = np.sort(np.minimum(side / 4, rng.uniform(8, 20) / rng.random(count) ** 0.7))[::-1]
-    for label, radius in enumerate(radii[1:], 1):
+    radii = np.minimum(side / 4, rng.uniform(8, 20) / rng.random(count) ** 0.7)
+    largest_first = sorted(radii, reverse=True)
+    for label in range(1, count):  # label 0 is the ground
+        radius = largest_first[label]
         centre = rng.uniform(0, side, 2)
         if rng.random() < 0.5:
             draw.circle(tuple(centre), radius, fill=label)
@@ -26,7 +28,8 @@ def leaves(rng: Generator, size: int) -> Pixels:
             draw.polygon((centre + rng.normal(0, radius, (4, 2))).ravel().tolist(), fill=label)
     label = np.asarray(labels)
     rows, columns = np.ogrid[:side, :side]
-    slow, fast = rng.normal(0, 0.015, (2, count)), rng.normal(0, 0.45, (2, count))
+    slow = rng.normal(0, 0.015, (2, count))  # each shape's shading, in radians a pixel
+    fast = rng.normal(0, 0.45, (2, count))  # and its pattern
     contrast = rng.uniform(0, 0.25, count) * (rng.random(count) < 0.2)
     shade = 0.1 * np.sin(slow[0, label] * rows + slow[1, label] * columns)
     shade += contrast[label] * np.sin(fast[0, label] * rows + fast[1, label] * columns)
@@ -38,9 +41,11 @@ def leaves(rng: Generator, size: int) -> Pixels:
 
 def page(rng: Generator, size: int) -> Pixels:
     """Text and rules, often in pure black and white."""
-    paper, ink = (255, 255, 255), (0, 0, 0)
+    paper = (255, 255, 255)
+    ink = (0, 0, 0)
     if rng.random() < 0.5:
-        paper, ink = tuple(rng.integers(190, 256, 3)), tuple(rng.integers(0, 90, 3))
+        paper = tuple(rng.integers(190, 256, 3))
+        ink = tuple(rng.integers(0, 90, 3))
     if rng.random() < 0.2:
         ink = tuple(rng.choice((0, 0, 128, 255), 3))
     if rng.random() < 0.2:
@@ -60,6 +65,20 @@ def page(rng: Generator, size: int) -> Pixels:
     return np.asarray(picture.filter(ImageFilter.GaussianBlur(max(0, rng.uniform(-0.8, 0.8)))))
 
 
+def lettering(rng: Generator, size: int) -> Pixels:
+    """Lines of white words, figures and punctuation on black, in one channel."""
+    picture = Image.new("L", (size, size))
+    draw = ImageDraw.Draw(picture)
+    characters = list(string.ascii_letters + string.digits + "ii..,,:;'-!" + " " * 10)
+    top = 0
+    while top < size:
+        height = int(rng.integers(11, 30))
+        line = "".join(rng.choice(characters, 3 * size // height))
+        draw.text((0, top), line, 255, ImageFont.load_default(height))
+        top += int(height * rng.uniform(1.2, 2))
+    return np.asarray(picture)
+
+
 def cells(rng: Generator, size: int) -> Pixels:
     """Bright spots and filaments on a dark ground, as under a fluorescence microscope."""
     total = np.full((size, size, 3), rng.uniform(0, 0.08))
@@ -67,7 +86,8 @@ def cells(rng: Generator, size: int) -> Pixels:
         layer = Image.new("L", (2 * size, 2 * size))
         draw = ImageDraw.Draw(layer)
         for _ in range(int(count * rng.uniform(0.3, 2) * (size / 256) ** 2) + 1):
-            centre, brightness = rng.uniform(0, 2 * size, 2), int(rng.integers(40, 220))
+            centre = rng.uniform(0, 2 * size, 2)
+            brightness = int(rng.integers(40, 220))
             if radius > 2 or rng.random() < 0.6:
                 draw.circle(tuple(centre), radius * rng.uniform(1, 2), fill=brightness)
             else:

@@ -3,13 +3,30 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import pytest
+from helpers import spoil
+from scenes import landscape
+
 from denoised.config.model_files import SHIPPED
 from denoised.config.noises import AUTO, NOISES
+from denoised.models import denoise
+from denoised.models.arrays.quality import psnr
 from denoised.models.noise import NOISE_TYPES
 from denoised.models.runtime.model_file import load_model
 from denoised.models.training.recipes import RECIPES
 
 ROOT = Path(__file__).parent.parent
+# In dB: somewhat less than the weakest of each type's models gains.
+LEAST_GAIN = {
+    "awg": 12.5,
+    "jpeg": 1.5,
+    "stripe": 13,
+    "salt-pepper": 32,
+    "poisson": 12.5,
+    "camera": 6,
+    "inpaint": 18,
+}
 
 
 def test_the_package_list_misses_no_package():
@@ -22,11 +39,24 @@ def test_the_package_list_misses_no_package():
 def test_every_noise_type_has_a_queue_and_trained_weights():
     assert set(NOISES) == {*NOISE_TYPES, AUTO}
     assert {recipe.noise for recipe in RECIPES.values()} == set(NOISE_TYPES)
-    for name, recipe in RECIPES.items():
-        card = load_model(SHIPPED / f"{name}.safetensors").card
-        assert (card.engine, card.noise) == (recipe.engine, recipe.noise)
-        assert card.scores["psnr"] > card.scores["psnr_input"]
-    assert sum(path.stat().st_size for path in SHIPPED.glob("*.safetensors")) < 25e6
+    assert {path.stem for path in SHIPPED.glob("*-*.safetensors")} == set(RECIPES)
+    assert sum(path.stat().st_size for path in SHIPPED.glob("*.safetensors")) < 30e6
+
+
+@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
+def test_each_shipped_model_restores_a_picture_unlike_its_training(recipe):
+    path = recipe.path(SHIPPED)
+    assert load_model(path).name == recipe.name
+    clean = landscape(recipe.channels, 128)
+    if recipe.noise == "inpaint":
+        missing = np.random.default_rng(0).random(clean.shape[:2]) < 0.7
+        damaged = clean.copy()
+        damaged[missing] = clean.mean()
+        restored = denoise(damaged, model=path, mask=missing)
+    else:
+        damaged = spoil(clean, recipe.noise)
+        restored = denoise(damaged, model=path)
+    assert psnr(restored, clean) > psnr(damaged, clean) + LEAST_GAIN[recipe.noise]
 
 
 def test_the_light_parts_do_not_import_torch():

@@ -1,6 +1,8 @@
 """Seeded random draws for simulators, one value per image of a batch."""
 
+import copy
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -30,6 +32,22 @@ class Dice:
     def either(self, chance: float, this: Tensor | float, otherwise: Tensor | float) -> Tensor:
         """For each image, `this` with the given probability."""
         return torch.where(self.uniform() < chance, this, otherwise)
+
+    def sometimes(
+        self, chance: float, change: Callable[[Tensor, "Dice"], Tensor], images: Tensor
+    ) -> Tensor:
+        """Like `either`, for a costly change: it is computed only for the images that get it."""
+        return self.only_for(self.uniform() < chance, change, images)
+
+    def only_for(
+        self, is_chosen: Tensor, change: Callable[[Tensor, "Dice"], Tensor], images: Tensor
+    ) -> Tensor:
+        chosen = is_chosen.flatten().nonzero().flatten()
+        if len(chosen) == 0:
+            return images
+        fewer = copy.copy(self)  # it shares this generator
+        fewer._each = (len(chosen), 1, 1, 1)
+        return images.index_copy(0, chosen, change(images[chosen], fewer))
 
     def jitter(self, value: Tensor, spread: Tensor | float) -> Tensor:
         """`value` as an estimator with this relative error would report it."""

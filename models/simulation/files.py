@@ -4,10 +4,13 @@ import io
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
 from .dice import Dice
+
+_PERIOD = 16  # of JPEG's blocks, where chroma is halved
 
 
 def as_8_bit(image: Tensor) -> Tensor:
@@ -23,16 +26,20 @@ def as_jpeg(
     Some start `off_grid`, as cropped files do, and a quarter keep full-size chroma.
     """
     pixels = (as_8_bit(images) * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
-    shift = dice.either(off_grid, dice.uniform(0, 16, (len(images), 2, 1, 1)), 0).flatten(1)
-    chosen, subsampled = dice.uniform() < chance, dice.uniform() < 0.75
-    each = torch.cat([chosen.flatten(1), quality.flatten(1), subsampled.flatten(1), shift], 1)
-    for index, (wanted, level, halved, top, left) in enumerate(each.int().tolist()):
-        if wanted:
-            padded = np.pad(pixels[index], ((top, 0), (left, 0), (0, 0)), "symmetric")
-            file = io.BytesIO()
-            Image.fromarray(padded.squeeze()).save(
-                file, "JPEG", quality=level, subsampling=2 * halved
-            )
-            pixels[index] = np.atleast_3d(np.asarray(Image.open(file)))[top:, left:]
+    crops = dice.either(off_grid, dice.uniform(0, _PERIOD, (len(images), 2, 1, 1)), 0)
+    chosen = dice.uniform() < chance
+    subsampled = dice.uniform() < 0.75
+    for index in chosen.flatten().nonzero().flatten().tolist():
+        top, left = crops[index].flatten().int().tolist()
+        padded = np.pad(pixels[index], ((top, 0), (left, 0), (0, 0)), "symmetric")
+        decoded = _round_trip(padded, int(quality[index]), bool(subsampled[index]))
+        pixels[index] = decoded[top:, left:]
     decoded = torch.from_numpy(pixels).to(images.device).permute(0, 3, 1, 2) / 255
     return torch.where(chosen, decoded, images)
+
+
+def _round_trip(pixels: NDArray[np.uint8], quality: int, subsampled: bool) -> NDArray[np.uint8]:
+    file = io.BytesIO()
+    subsampling = "4:2:0" if subsampled else "4:4:4"
+    Image.fromarray(pixels.squeeze()).save(file, "JPEG", quality=quality, subsampling=subsampling)
+    return np.atleast_3d(np.asarray(Image.open(file)))

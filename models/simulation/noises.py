@@ -1,4 +1,7 @@
-"""Each function damages a batch at random levels from the whole range that users meet."""
+"""Each function damages a batch at random levels from the whole range that users meet.
+
+The detector learns from these. `catalogue` has wider ones for some of the networks.
+"""
 
 import math
 from collections.abc import Callable
@@ -27,7 +30,12 @@ class Example(NamedTuple):
     level: Level
 
 
-def gaussian_noise(clean: Tensor, dice: Dice) -> Example:
+Simulator = Callable[[Tensor, Dice], Example]
+Compressor = Callable[..., Tensor]  # with the arguments of `as_jpeg`
+_MARGIN = 8  # pixels of blurred noise that are cut off, since repeated edges make them stronger
+
+
+def gaussian_noise(clean: Tensor, dice: Dice, compress: Compressor = as_jpeg) -> Example:
     rare = dice.either(0.6, dice.log_uniform(1.5, 10), dice.log_uniform(60, 200))
     sigma = dice.either(0.8, dice.log_uniform(10, 60), rare) / 255
     noise = dice.normal(clean.shape)
@@ -36,14 +44,14 @@ def gaussian_noise(clean: Tensor, dice: Dice) -> Example:
     noisy = clean + sigma * noise
     noisy = dice.either(0.35, as_8_bit(noisy), noisy)
     chance = 0.05 if clean.shape[1] == 1 else 0.12
-    return Example(as_jpeg(noisy, dice.uniform(70, 99), dice, chance), clean, Sigma(sigma))
+    return Example(compress(noisy, dice.uniform(70, 99), dice, chance), clean, Sigma(sigma))
 
 
-def jpeg_artefacts(clean: Tensor, dice: Dice) -> Example:
+def jpeg_artefacts(clean: Tensor, dice: Dice, compress: Compressor = as_jpeg) -> Example:
     clean = as_8_bit(clean)
     quality = dice.either(0.82, dice.log_uniform(4, 50), dice.uniform(50, 97))
-    noisy = as_jpeg(clean, quality, dice, chance=0.97, off_grid=0.06)
-    noisy = as_jpeg(noisy, dice.uniform(70, 97), dice, chance=0.08)
+    noisy = compress(clean, quality, dice, chance=0.97, off_grid=0.06)
+    noisy = compress(noisy, dice.uniform(70, 97), dice, chance=0.08)
     return Example(noisy, clean, Level())
 
 
@@ -74,7 +82,8 @@ def impulses(clean: Tensor, dice: Dice) -> Example:
     density = dice.either(0.7, dice.log_uniform(0.05, 0.5), dice.uniform(0.01, 0.92))
     density = dice.either(0.88, density, dice.log_uniform(1e-5, 0.05))
     share = dice.either(0.75, 0.5, dice.uniform(-0.5, 1.5).clamp(0, 1))
-    salt, pepper = density * share, density * (1 - share)
+    salt = density * share
+    pepper = density * (1 - share)
     draw = dice.uniform(shape=clean.shape)
     draw = dice.either(0.5, draw, draw[:, :1])
     noisy = clean.masked_fill(draw < salt, 1).masked_fill(draw > 1 - pepper, 0)
@@ -98,7 +107,7 @@ def photon_noise(clean: Tensor, dice: Dice) -> Example:
     noisy = dice.either(0.4, as_8_bit(noisy), noisy)
     # Scale the level to what `estimate` sees once noise has been smeared and clipped.
     seen = band(power(sample_blocks(noisy - target)), HIGH).mean((1, 2)).view_as(peak)
-    # The estimate is mostly close. A network that doubts it loses the texture under the noise.
+    # The estimate is mostly close. A network that distrusts it loses the texture under the noise.
     spread = dice.either(0.8, 0.015, 0.08)
     slope = dice.jitter(1 / peak, 2 * spread)
     intercept = read.square() - slope * offset
@@ -117,16 +126,16 @@ def on_black(clean: Tensor, dice: Dice) -> Tensor:
 
 def camera_noise(clean: Tensor, dice: Dice) -> Example:
     clean = as_photographed(clean, dice)
-    noise = _grain(clean[:, :1], dice.log_uniform(0.35, 1.2), dice)
+    noise = correlated_noise(clean[:, :1], dice.log_uniform(0.35, 1.2), dice)
     if clean.shape[1] == 3:
-        colour = _grain(clean, dice.log_uniform(0.6, 3), dice)
+        colour = correlated_noise(clean, dice.log_uniform(0.6, 3), dice)
         colour = colour * dice.uniform(0.6, 1.4, (len(clean), 3, 1, 1))
         noise = noise + (colour - luma(colour)) * dice.log_uniform(0.25, 1.6)
     # Photon noise grows with the signal, and the tone curve then compresses highlights.
     tone = torch.lerp(luma(clean), clean, dice.uniform()).clamp(0, 1)
-    profile = ((tone + 0.08) / 0.4) ** dice.uniform(-0.4, 0.5) * (1.05 - tone) ** dice.uniform(
-        0, 0.6
-    )
+    with_signal = ((tone + 0.08) / 0.4) ** dice.uniform(-0.4, 0.5)
+    shoulder = (1.05 - tone) ** dice.uniform(0, 0.6)
+    profile = with_signal * shoulder
     sigma = dice.either(0.95, dice.log_uniform(1.5, 18), 0) / 255
     noisy = as_8_bit(clean + sigma * profile * noise)
     return Example(as_jpeg(noisy, dice.uniform(65, 99), dice, 0.55), clean, Level())
@@ -142,12 +151,13 @@ def as_photographed(clean: Tensor, dice: Dice) -> Tensor:
     return dice.either(0.4, clean * dice.uniform(0.25, 1), clean)
 
 
-def _grain(like: Tensor, width: Tensor, dice: Dice) -> Tensor:
+def correlated_noise(like: Tensor, width: Tensor, dice: Dice) -> Tensor:
     """Noise of unit variance, blurred as by demosaicing, then maybe sharpened or blotchy."""
     batch, channels, height, columns = like.shape
-    noise = blur(dice.normal((batch, channels, height + 16, columns + 16)), gaussian_taps(width, 6))
+    white = dice.normal((batch, channels, height + 2 * _MARGIN, columns + 2 * _MARGIN))
+    noise = blur(white, gaussian_taps(width, 6))
     wide = blur(noise, gaussian_taps(2 * width, 8))
-    noise = (noise + dice.uniform(-0.7, 1) * wide)[..., 8:-8, 8:-8]
+    noise = (noise + dice.uniform(-0.7, 1) * wide)[..., _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
     return noise / noise.std((1, 2, 3), keepdim=True)
 
 
@@ -167,14 +177,16 @@ def _blemishes(like: Tensor, dice: Dice) -> Tensor:
     field = blur(field, gaussian_taps(dice.log_uniform(0.5, 4), 8))
     field = F.interpolate(field, (height, width), mode="bicubic")
     field = (field - field.mean((2, 3), keepdim=True)) / field.std((2, 3), keepdim=True)
-    marks = dice.either(
-        0.5, field > dice.uniform(0.8, 2), (field - 0.5).abs() < dice.uniform(0.03, 0.3)
-    )
-    lines = [dice.uniform(shape=(batch, 1, *size)) for size in ((height, 1), (1, width))]
-    return marks | (dice.either(0.5, *lines) < dice.either(0.3, dice.uniform(0, 0.3), 0))
+    peaks = field > dice.uniform(0.8, 2)
+    contours = (field - 0.5).abs() < dice.uniform(0.03, 0.3)
+    marks = dice.either(0.5, peaks, contours)
+    rows = dice.uniform(shape=(batch, 1, height, 1))
+    columns = dice.uniform(shape=(batch, 1, 1, width))
+    dead_lines = dice.either(0.5, rows, columns) < dice.either(0.3, dice.uniform(0, 0.3), 0)
+    return marks | dead_lines
 
 
-SIMULATORS: dict[str, Callable[[Tensor, Dice], Example]] = {
+SIMULATORS: dict[str, Simulator] = {
     AWG: gaussian_noise,
     JPEG: jpeg_artefacts,
     STRIPE: stripes,

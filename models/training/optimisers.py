@@ -1,77 +1,106 @@
-"""How a network's error on a batch changes its weights."""
+"""How gradients change a network's weights.
+
+Whatever changes from step to step is a tensor that is updated in place. So a GPU can replay a
+step, and a checkpoint can save and restore all of it.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from ..engines import Network
-from ..engines.network import Solution
 from .muon import Muon
 
-_MUON_RATE, _ADAM_RATE, _DECAY = 0.006, 0.0015, 0.0002
-_WARM_UP_STEPS = 100
-_TUNING_PACE = 0.7  # of those rates, for a network that has been trained before
+_MUON_RATE = 0.006
+_ADAM_RATE = 0.0015
+_DECAY = 0.0002  # of the hidden weights, in each step at full pace
+_ADAM_MEMORY = 0.9
+_ADAM_MEMORY_OF_SQUARES = 0.99
+_THINNEST_HIDDEN = 3  # a matrix with fewer rows or columns has nothing to orthogonalise
 _PAPER_RATE = 0.1
 
 
-def squared_error(image: Tensor, target: Tensor) -> Tensor:
-    """For each of a batch. Planes after the picture's own are ignored."""
-    return (image[:, : target.shape[1]] - target).square().mean((1, 2, 3))
+class Optimiser(Protocol):
+    description: str  # for the model's card
+    state: list[Tensor]
+
+    def step(self, pace: Tensor) -> None:
+        """Follow the weights' gradients, at a share `pace` of the full rate."""
+        ...
 
 
-class Optimiser:
+class MuonAndAdam:
     """Muon for the hidden weights; Adam for biases and the first and last thin layers."""
 
-    description = "log squared error; Muon and Adam"
-
-    def __init__(self, network: Network, tuning: bool) -> None:
-        self._network, self._steps = network, 0
-        self._pace = _TUNING_PACE if tuning else 1
-        head = network.head.get_parameter("weight")
-        weights = [p for name, p in network.named_parameters() if not name.startswith("judge")]
-        hidden = {p for p in weights if min(p.reshape(len(p), -1).shape) > 2} - {head}
-        self._muon = Muon(p for p in weights if p in hidden)
-        others = [p for p in weights if p not in hidden]
-        self._adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
-
-    def loss(self, solution: Solution, target: Tensor) -> Tensor:
-        """Each crop's log error, so that every level counts alike.
-
-        The floor keeps flat crops, which can be restored almost perfectly, from taking over.
-        """
-        floor = 0.02 * squared_error(solution.base, target) + 1e-5
-        return (squared_error(solution.image, target) + floor).log().mean()
-
-    def step(self, loss: Tensor, left: float) -> None:
-        """`left` is the share of the time that remains."""
-        self._steps += 1
-        pace = self._pace * min(1, left / 0.7) * min(1, self._steps / _WARM_UP_STEPS)
-        self._network.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1, foreach=True)
-        self._muon.step(_MUON_RATE * pace, _DECAY * pace)
-        self._adam.param_groups[0]["lr"] = _ADAM_RATE * pace
-        self._adam.step()
-
-
-class PaperOptimiser:
-    """The rules of Burger et al.: plain descent, each layer's rate divided by its inputs."""
-
-    description = "squared error; SGD at 0.1 over each layer's inputs"
+    description = "Muon and Adam"
 
     def __init__(self, network: Network) -> None:
-        layers = [layer for layer in network.modules() if hasattr(layer, "weight")]
-        self._descent = torch.optim.SGD(
-            {"params": list(layer.parameters()), "lr": _PAPER_RATE / weight[0].numel()}
-            for layer in layers
-            for weight in [layer.get_parameter("weight")]
-        )
-        self._outputs = len(network.head.get_parameter("weight"))
+        head = network.head.get_parameter("weight")
+        # Model files call the error head `judge`. It is fitted apart, afterwards.
+        self._weights = [
+            weight for name, weight in network.named_parameters() if not name.startswith("judge")
+        ]
+        hidden = {weight for weight in self._weights if _is_matrix(weight)} - {head}
+        self._muon = Muon(weight for weight in self._weights if weight in hidden)
+        self._adam = _Adam([weight for weight in self._weights if weight not in hidden])
+        self.state = [*self._muon.momenta, *self._adam.state]
 
-    def loss(self, solution: Solution, target: Tensor) -> Tensor:
-        """Half the sum of squares over a patch, in the network's normalised units."""
-        return squared_error(solution.image, target).mean() / 0.2**2 * self._outputs / 2
+    def step(self, pace: Tensor) -> None:
+        torch.nn.utils.clip_grad_norm_(self._weights, 1, foreach=True)
+        self._muon.step(_MUON_RATE * pace, _DECAY * pace)
+        self._adam.step(_ADAM_RATE * pace)
 
-    def step(self, loss: Tensor, left: float) -> None:
-        self._descent.zero_grad()
-        loss.backward()
-        self._descent.step()
+
+class PaperDescent:
+    """That of Burger et al.: plain descent, each layer's constant rate divided by its inputs."""
+
+    description = "SGD at 0.1 over each layer's inputs"
+
+    def __init__(self, network: Network) -> None:
+        self._layers = [layer for layer in network.modules() if hasattr(layer, "weight")]
+        self.state: list[Tensor] = []
+
+    @torch.no_grad()
+    def step(self, pace: Tensor) -> None:
+        for layer in self._layers:
+            inputs = layer.get_parameter("weight")[0].numel()
+            for weight in layer.parameters():
+                weight.sub_(_gradient(weight), alpha=_PAPER_RATE / inputs)
+
+
+class _Adam:
+    """On all its weights as one vector, since they are many and small."""
+
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        self._weights = weights
+        self._sizes = [weight.numel() for weight in weights]
+        self._mean = weights[0].new_zeros(sum(self._sizes))
+        self._mean_square = torch.zeros_like(self._mean)
+        self._steps = self._mean.new_zeros(())
+        self.state = [self._mean, self._mean_square, self._steps]
+
+    @torch.no_grad()
+    def step(self, rate: Tensor) -> None:
+        gradient = torch.cat([_gradient(weight).flatten() for weight in self._weights])
+        self._steps += 1
+        self._mean.lerp_(gradient, 1 - _ADAM_MEMORY)
+        self._mean_square.lerp_(gradient.square(), 1 - _ADAM_MEMORY_OF_SQUARES)
+        mean = self._mean / (1 - _ADAM_MEMORY**self._steps)
+        mean_square = self._mean_square / (1 - _ADAM_MEMORY_OF_SQUARES**self._steps)
+        updates = rate * mean / (mean_square.sqrt() + 1e-8)
+        for weight, update in zip(self._weights, updates.split(self._sizes), strict=True):
+            weight.sub_(update.view(weight.shape))
+
+
+def _is_matrix(weight: Tensor) -> bool:
+    rows = len(weight)
+    return min(rows, weight.numel() // rows) >= _THINNEST_HIDDEN
+
+
+def _gradient(weight: Tensor) -> Tensor:
+    """Zero for a weight that its network does not use."""
+    if weight.grad is None:
+        return torch.zeros_like(weight)
+    return weight.grad

@@ -10,22 +10,30 @@ import torch
 from ..engines import Network
 from ..engines.pyramid import Pyramid
 from ..noise import NOISE_TYPES
-from ..noise.base import NoiseType
-from ..runtime.devices import has_bfloat16
-from ..runtime.model_file import Card, save_model
+from ..runtime.model_file import Card
 from ..simulation.dice import Dice
 from ..simulation.noises import Example
+from .batches import endless_batches
+from .checkpoints import restore_checkpoint, save_checkpoint
 from .corpus import Corpus
-from .judging import MOST_CROPS, train_judge
-from .optimisers import Optimiser, PaperOptimiser, squared_error
+from .error_head import MOST_CROPS, fit_error_head
+from .objectives import LogSquaredError, Objective, PatchSquaredError
+from .optimisers import MuonAndAdam, Optimiser, PaperDescent
+from .stepping import Stepper
+from .validation import validate
 
-_GPU_CROPS = 8  # times as many as on a CPU
+_GPU_CROPS = 8  # in a step, times as many as on a CPU
+_GPU_BULK = 32  # steps whose noise is made at once; in colour, each temporary takes 280 MB
+_CPU_BULK = 2  # more would no longer stay in the cache
+_WARM_UP_STEPS = 100  # while the optimiser's averages fill
+_COOLING = 0.7  # the last share of the time, over which the rate falls to zero
+_TUNING_PACE = 0.7  # of the full rate, for a network that has been trained before
 _CHECKPOINT_MINUTES = 2
-_INVISIBLE = 1e-5  # 50 dB: differences beyond it would let nearly clean images sway the mean
 _LONGEST_STEP_SECONDS = 30  # a longer step means that the process was suspended
+_STEPS_PER_ERROR_BATCH = 3  # which keeps the error head to a small part of a short run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run:
     """One model's training. `card.minutes` of the budget are already spent."""
 
@@ -33,60 +41,64 @@ class Run:
     card: Card
     minutes: float
     path: Path
+    device: torch.device
+    replay: bool = True  # steps as a CUDA graph, on a GPU
 
 
 def train(
-    run: Run,
-    corpus: Corpus,
-    validation: Sequence[Example],
-    device: torch.device,
-    progress: Callable[[float], None],
+    run: Run, corpus: Corpus, validation: Sequence[Example], progress: Callable[[float], None]
 ) -> Card:
     """Spend the rest of the budget. Saves to `run.path` on the way and, with scores, at the end."""
     torch.set_flush_denormal(True)
-    network, noise = run.network.place(device).train(), NOISE_TYPES[run.card.noise]
-    batch = network.pixels * (_GPU_CROPS if device.type == "cuda" else 1) // corpus.side**2
-    tuning = run.card.parent is not None
-    optimiser = PaperOptimiser(network) if network.shape.paper else Optimiser(network, tuning)
-    crops = f"{batch} crops of {corpus.side}x{corpus.side}"
-    card = replace(run.card, recipe=f"{crops}; {optimiser.description}")
-    dice, saved, clock = Dice(card.steps, batch, device), card.minutes, time.monotonic()
+    network = run.network.place(run.device).train()
+    noise = NOISE_TYPES[run.card.noise]
+    objective, optimiser = _method(network)
+    steps_when_cold = 0
+    if not restore_checkpoint(run.path, network, optimiser):
+        steps_when_cold = run.card.steps
+    crops = network.pixels // corpus.side**2
+    bulk = _CPU_BULK
+    if run.device.type == "cuda":
+        crops *= _GPU_CROPS
+        bulk = _GPU_BULK
+    size = f"{crops} crops of {corpus.side}x{corpus.side}"
+    card = replace(run.card, recipe=f"{size}; {objective.description}; {optimiser.description}")
+
+    stepper = Stepper(network, objective, optimiser, run.replay)
+    dice = Dice(card.steps, crops * bulk, run.device)
+    batches = endless_batches(corpus, network, noise, dice, crops)
+    saved_at = card.minutes
+    clock = time.monotonic()
     while card.minutes < run.minutes:
-        noisy, target, level = corpus.examples(noise, network.shape.outputs, dice)
-        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
-            solution = network.solve(noise, noisy, level)
-        optimiser.step(optimiser.loss(solution, target), 1 - card.minutes / run.minutes)
-        before, clock = clock, time.monotonic()
-        spent = min(clock - before, _LONGEST_STEP_SECONDS) / 60
+        stepper.step(next(batches), _pace(card, run.minutes, card.steps - steps_when_cold))
+        now = time.monotonic()
+        spent = min(now - clock, _LONGEST_STEP_SECONDS) / 60
+        clock = now
         card = replace(card, minutes=card.minutes + spent, steps=card.steps + 1)
+        if card.minutes - saved_at > _CHECKPOINT_MINUTES:
+            save_checkpoint(run.path, network, optimiser, card)
+            saved_at = card.minutes
         progress(card.minutes)
-        if card.minutes - saved > _CHECKPOINT_MINUTES:
-            save_model(run.path, network, card)
-            saved = card.minutes
+
     if isinstance(network, Pyramid) and network.shape.judge:
-        train_judge(network, noise, corpus, dice, min(MOST_CROPS // batch, 1 + card.steps // 3))
-    card = replace(card, scores=validate(network, noise, validation, device))
-    save_model(run.path, network, card)
+        count = min(MOST_CROPS // crops, 1 + card.steps // _STEPS_PER_ERROR_BATCH)
+        fit_error_head(network, noise, corpus, Dice(card.steps, crops, run.device), count)
+    card = replace(card, scores=validate(network, noise, validation, run.device))
+    save_checkpoint(run.path, network, optimiser, card)
     return card
 
 
-@torch.no_grad()
-def validate(
-    network: Network, noise: NoiseType, examples: Sequence[Example], device: torch.device
-) -> dict[str, float]:
-    """Mean PSNR before and after, and how far off the model's own estimate is, all in dB."""
-    network, rows = network.place(device).eval(), []
-    for example in examples:
-        height, width = (n - n % network.shape.multiple for n in example.noisy.shape[2:])
-        noisy, target = (part[..., :height, :width].to(device) for part in example[:2])
-        level = example.level.map(lambda field: field.to(device))
-        image, _, expected_mse = network.solve(noise, noisy, level)
-        errors = [squared_error(each, target)[0] for each in (noisy, image.clamp(0, 1))]
-        rows.append(
-            torch.stack(errors if expected_mse is None else [*errors, expected_mse[0, 1].mean()])
-        )
-    before, after, *estimated = -10 * torch.stack(rows).clamp(min=_INVISIBLE).log10().T
-    scores = {"psnr_input": before, "psnr": after}
-    if estimated:
-        scores["estimate_error"] = (estimated[0] - after).abs()
-    return {name: round(float(values.mean()), 3) for name, values in scores.items()}
+def _method(network: Network) -> tuple[Objective, Optimiser]:
+    if network.shape.paper:
+        return PatchSquaredError(), PaperDescent(network)
+    return LogSquaredError(), MuonAndAdam(network)
+
+
+def _pace(card: Card, minutes: float, steps_of_optimiser: int) -> float:
+    """The share of the full rate for the next step."""
+    warmth = min(1, (steps_of_optimiser + 1) / _WARM_UP_STEPS)
+    time_left = 1 - card.minutes / minutes
+    pace = warmth * min(1, time_left / _COOLING)
+    if card.parent is not None:
+        pace *= _TUNING_PACE
+    return pace
