@@ -33,7 +33,7 @@ from denoised.db.database import Database
 from denoised.db.history import list_jobs
 from denoised.db.summary import summarise
 from denoised.db.tables import attempts
-from denoised.worker.upkeep.verifying import INTACT, Verifier
+from denoised.worker.upkeep.verifying import Status, Verifier
 
 _SIZE = 48
 _PATIENCE_SECONDS = 120  # with no job ending, the run has stalled
@@ -200,7 +200,7 @@ def audit(home: Home, database: Database, samples: list[Sample]) -> Iterator[tup
     yield from (("lost", f"job {job}") for job in wanted - jobs)
     yield from (("doubled", f"job {job}") for job in jobs - wanted)
     for checks in Verifier(home, Catalogue(database)).checks():
-        yield from (("partial", str(check)) for check in checks if check.status != INTACT)
+        yield from (("partial", str(check)) for check in checks if check.status != Status.INTACT)
 
 
 def _is_whole(path: Path, data: bytes | None) -> bool:

@@ -47,8 +47,8 @@ def compare(name: str, images: Sequence[Pixels], device: str, rounds: int) -> No
 
         def files() -> None:
             with tempfile.TemporaryDirectory() as out:
-                records = list(denoise_files(denoiser, items, Path(out), request, lambda _: None))
-            assert not any(record["error"] for record in records)
+                reports = list(denoise_files(denoiser, items, Path(out), request, lambda _: None))
+            assert not any(report.error for report in reports)
 
         runners = [
             lambda: [peer(image) for image in images],

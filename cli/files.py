@@ -3,14 +3,15 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from ..config.engines import ENGINES
+from ..config.errors import UsageError
 from ..config.logs import printable
 from ..config.noises import AUTO, NOISES
-from ..config.output import FORMATS
+from ..config.output import FORMATS, format_name
 from . import options
 
 
@@ -19,10 +20,9 @@ from . import options
 @click.option(
     "-o",
     "--output",
-    "folder",
     required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for results.",
+    type=click.Path(readable=False),
+    help="The folder for results; or, with one input file, the result's name.",
 )
 @click.option("--noise", type=click.Choice(NOISES), default=AUTO)
 @click.option("--engine", type=click.Choice(list(ENGINES)))
@@ -45,7 +45,7 @@ from . import options
 )
 @click.option(
     "--format",
-    type=click.Choice(FORMATS),
+    type=click.Choice(FORMATS, case_sensitive=False),
     help="The results' format.  [default: auto, which is lossless]",
 )
 @click.option("--quality", type=int, help="For jpeg and webp, 1-100.")
@@ -56,7 +56,7 @@ from . import options
 @options.as_json
 def denoise(
     inputs: tuple[Path, ...],
-    folder: Path,
+    output: str,
     noise: str,
     sigma: float | None,
     model: Path | None,
@@ -68,15 +68,10 @@ def denoise(
 ) -> None:
     """Denoise files or folders now, with no daemon. No file is overwritten.
 
+    \b
     Example: dctl denoise scans/ -o cleaned/ --noise awg
+             dctl denoise scan.tif -o cleaned.png
     """
-    home = options.load_home()
-    settings = home.settings.overridden(
-        {key: value for key, value in given.items() if value is not None}
-    )
-    treatment = replace(settings.treatment(noise), sigma=sigma, model=model)
-    treatment, encoding = treatment.masked() if mask else treatment, settings.encoding()
-
     from ..models.denoiser import Denoiser
     from ..models.runtime.devices import tune_process
     from ..pipeline.batch import collect, denoise_files
@@ -84,24 +79,68 @@ def denoise(
     from .progress import progress_bar
     from .result_view import result_line
 
-    items = collect(inputs, folder, reference, mask)
+    destination = _destination(inputs, output)
+    changes = {key: value for key, value in given.items() if value is not None}
+    home = options.load_home()
+    if destination.name:
+        changes |= _format_setting(destination.name, given["format"], home.settings.format)
+    settings = home.settings.overridden(changes)
+    encoding = settings.encoding()
+    treatment = replace(settings.treatment(noise), sigma=sigma, model=model)
+    if mask:
+        treatment = treatment.masked()
+    items = collect(inputs, destination.folder, reference, mask)
+    items = [replace(item, result_name=destination.name) for item in items]
+
     tune_process(settings.threads)
     denoiser = Denoiser(device or settings.device, home.models)
-    template = Request(
-        Path(), denoiser.library.resolve_treatment(treatment), encoding, settings.max_megapixels
-    )
-    records = []
+    treatment = denoiser.library.resolve_treatment(treatment)
+    template = Request(Path(), treatment, encoding, settings.max_megapixels)
+    reports = []
     with progress_bar("Denoising", len(items)) as advance:
-        for record in denoise_files(denoiser, items, folder, template, advance):
-            records.append(record)
-            print(
-                result_line(record),
-                file=sys.stderr if as_json or record["error"] else sys.stdout,
-                flush=True,
-            )
+        for report in denoise_files(denoiser, items, destination.folder, template, advance):
+            reports.append(report)
+            stream = sys.stdout
+            if as_json or report.error:
+                stream = sys.stderr
+            print(result_line(report), file=stream, flush=True)
     if as_json:
-        options.print_json(records)
-    sys.exit(any(record["error"] for record in records))
+        options.print_json([report.as_json() for report in reports])
+    sys.exit(any(report.outcome is None for report in reports))
+
+
+class _Destination(NamedTuple):
+    folder: Path
+    name: str | None  # of the one result, if the user gave a file's name
+
+
+def _destination(inputs: tuple[Path, ...], output: str) -> _Destination:
+    """`output` is a file if there is one input file, and it ends in an image's suffix."""
+    from ..imaging.writing import IMAGE_SUFFIXES
+
+    path = Path(output)
+    has_one_input = len(inputs) == 1 and not inputs[0].is_dir()
+    if has_one_input and output.lower().endswith(IMAGE_SUFFIXES) and not path.is_dir():
+        return _Destination(path.parent, path.name)
+    if path.exists() and not path.is_dir():
+        raise UsageError(f"{output} is a file; give a folder for the results")
+    return _Destination(path, None)
+
+
+def _format_setting(name: str, option: str | None, setting: str) -> dict[str, str]:
+    """The change to the settings that writes a file of this name."""
+    from ..imaging.writing import SUFFIXES
+
+    # Formats such as BMP cannot be asked for. `auto` keeps them where the input has them.
+    needed = "auto"
+    for each in FORMATS:
+        if name.lower().endswith(SUFFIXES.get(each, ())):
+            needed = each
+    if option not in (None, "auto", needed):
+        raise UsageError(f"{name} is no name for a file in the format {option}")
+    if option is None and format_name(setting) == needed:
+        return {}  # so that the quality in the settings still applies
+    return {"format": needed}
 
 
 @click.command()

@@ -1,24 +1,29 @@
 """The line that `dctl denoise` prints for each file."""
 
-from typing import Any
+from collections.abc import Iterator
 
 from ..config.logs import printable
+from ..config.outcome import Outcome
+from ..pipeline.batch import Report
 from ..web.phrases import psnr_change
 
 
-def result_line(record: dict[str, Any]) -> str:
-    if record["error"]:
-        return printable(
-            f"{record['input']}: failed: {record['error']}. {record.get('remedy', '')}".rstrip()
-        )
-    level = None if record["sigma"] is None else f"sigma {record['sigma']:.1f}"
-    facts = (
-        record["noise"],
-        level,
-        "looks clean, so changed little" if record["details"].get("gentle") else None,
-        psnr_change(record["psnr_input"], record["psnr"], record["psnr_kind"]),
-        f"{record['seconds']:.2f} s",
-        record["details"]["warning"],
-        record["review"] and f"review: {'; '.join(record['review'])}",
-    )
-    return printable(f"{record['input']} -> {record['output']} ({', '.join(filter(None, facts))})")
+def result_line(report: Report) -> str:
+    if report.outcome is None:
+        return printable(f"{report.input}: failed: {report.error}. {report.remedy or ''}".rstrip())
+    return printable(f"{report.input} -> {report.output} ({', '.join(_facts(report.outcome))})")
+
+
+def _facts(outcome: Outcome) -> Iterator[str]:
+    yield outcome.noise
+    if outcome.sigma is not None:
+        yield f"sigma {outcome.sigma:.1f}"
+    if outcome.details.get("gentle"):
+        yield "looks clean, so changed little"
+    if change := psnr_change(outcome.psnr_input, outcome.psnr, outcome.psnr_kind):
+        yield change
+    yield f"{outcome.seconds:.2f} s"
+    if warning := outcome.details.get("warning"):
+        yield warning
+    if outcome.review:
+        yield f"review: {'; '.join(outcome.review)}"

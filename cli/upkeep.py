@@ -4,9 +4,9 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,6 +14,7 @@ from ..config.errors import DenoisedError, UsageError
 from ..config.logs import printable
 from ..config.noises import NOISES
 from ..config.outcome import State
+from ..config.paths import absolute
 from ..db.selection import Selection
 from ..web.phrases import counted
 from . import options
@@ -22,6 +23,52 @@ from .progress import progress_bar
 if TYPE_CHECKING:
     from ..config.home import Home
     from ..db.ledger import Ledger
+    from ..worker.upkeep.verifying import Check
+
+_RETRYABLE = (State.FAILED, State.CANCELLED)
+_CANCELLABLE = (State.QUEUED, State.RUNNING)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """The jobs that a command line asks for."""
+
+    named: Sequence[str]
+    everything: bool
+    selection: Selection
+
+
+@dataclass(frozen=True)
+class _Skipped:
+    id: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class _StaleFile:
+    input: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SurveyReport:
+    """What `reprocess --json` prints."""
+
+    dry_run: bool
+    queued: int
+    stale: dict[str, int]
+    skipped: dict[str, int]
+    unreadable: list[str]
+    files: list[_StaleFile]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _VerifyReport:
+    """What `verify --json` prints."""
+
+    intact: int
+    collected: int
+    differences: list["Check"]
 
 
 def _choosing_jobs(command: Callable[..., None]) -> Callable[..., None]:
@@ -44,9 +91,8 @@ def retry(named: tuple[str, ...], everything: bool, selection: Selection, as_jso
     from ..worker.upkeep.intervening import Intervention
 
     home, ledger = _open()
-    ids = _chosen(
-        home, ledger, named, everything, selection, (State.FAILED,), (State.FAILED, State.CANCELLED)
-    )
+    choice = _Choice(named, everything, selection)
+    ids = _chosen_ids(home, ledger, choice, usual=(State.FAILED,), allowed=_RETRYABLE)
     _intervene(Intervention(home, ledger).retry, ids, State.QUEUED, as_json, must=bool(named))
 
 
@@ -62,15 +108,8 @@ def cancel(named: tuple[str, ...], everything: bool, selection: Selection, as_js
     from ..worker.upkeep.intervening import Intervention
 
     home, ledger = _open()
-    ids = _chosen(
-        home,
-        ledger,
-        named,
-        everything,
-        selection,
-        (State.QUEUED, State.RUNNING),
-        (State.QUEUED, State.RUNNING),
-    )
+    choice = _Choice(named, everything, selection)
+    ids = _chosen_ids(home, ledger, choice, usual=_CANCELLABLE, allowed=_CANCELLABLE)
     _intervene(Intervention(home, ledger).cancel, ids, State.CANCELLED, as_json, must=bool(named))
 
 
@@ -105,27 +144,29 @@ def reprocess(
 
     home, ledger = _open()
     survey = Survey(home, ledger, Scope(_originals(home, folder), noise, restore, force))
-    files: list[dict[str, str]] = []
+    files = []
     queued = 0
     with progress_bar("Looking for stale files", math.inf):
         for batch in survey.batches(limit):
             if batch and not dry_run:
                 queued += ledger.enqueue([stale.redo for stale in batch])
-            files += (
-                {"input": home.describe(s.redo.file.place), "reason": s.reason} for s in batch
-            )
-    report = {
-        "dry_run": dry_run,
-        "queued": queued,
-        "stale": dict(Counter(file["reason"] for file in files)),
-        "skipped": dict(survey.findings.skipped),
-        "unreadable": list(map(str, survey.findings.unreadable)),
-        "files": files,
-    }
-    (options.print_json if as_json else _print_survey)(report)
-    if report["queued"]:
+            for stale in batch:
+                files.append(_StaleFile(home.describe(stale.redo.file.place), stale.reason))
+    report = _SurveyReport(
+        dry_run=dry_run,
+        queued=queued,
+        stale=dict(Counter(file.reason for file in files)),
+        skipped={str(why): count for why, count in survey.findings.skipped.items()},
+        unreadable=[str(error) for error in survey.findings.unreadable],
+        files=files,
+    )
+    if as_json:
+        options.print_json(asdict(report))
+    else:
+        _print_survey(report)
+    if queued:
         _warn_of_problems(home, ledger)
-    sys.exit(bool(report["unreadable"]))
+    sys.exit(bool(report.unreadable))
 
 
 @click.command()
@@ -140,21 +181,28 @@ def verify(strict: bool, as_json: bool) -> None:
     """
     from ..db.catalogue import Catalogue
     from ..db.summary import summarise
-    from ..worker.upkeep.verifying import INTACT, MISSING, RESULT, Verifier
+    from ..worker.upkeep.verifying import Kind, Status, Verifier
 
     home, ledger = _open()
-    counts, differences = Counter({INTACT: 0, "collected": 0}), []
-    with progress_bar("Verifying", summarise(home, ledger.database)["jobs"][State.DONE]) as advance:
+    total = summarise(home, ledger.database)["jobs"][State.DONE]
+    intact = 0
+    collected = 0
+    differences = []
+    with progress_bar("Verifying", total) as advance:
         for done, checks in enumerate(Verifier(home, Catalogue(ledger.database)).checks(), 1):
             for check in checks:
-                if not strict and (check.kind, check.status) == (RESULT, MISSING):
-                    counts["collected"] += 1
-                elif check.status == INTACT:
-                    counts[INTACT] += 1
+                if check.status == Status.INTACT:
+                    intact += 1
+                elif check.kind == Kind.RESULT and check.status == Status.MISSING and not strict:
+                    collected += 1
                 else:
-                    differences.append(asdict(check))
+                    differences.append(check)
             advance(done)
-    (options.print_json if as_json else _print_checks)({**counts, "differences": differences})
+    report = _VerifyReport(intact=intact, collected=collected, differences=differences)
+    if as_json:
+        options.print_json(asdict(report))
+    else:
+        _print_checks(report)
     sys.exit(bool(differences))
 
 
@@ -187,21 +235,24 @@ def _open() -> tuple["Home", "Ledger"]:
     return home, Ledger(Database(home))
 
 
-def _chosen(
+def _chosen_ids(
     home: "Home",
     ledger: "Ledger",
-    named: Sequence[str],
-    everything: bool,
-    selection: Selection,
-    usual: tuple[str, ...],
-    allowed: tuple[str, ...],
+    choice: _Choice,
+    *,
+    usual: tuple[State, ...],
+    allowed: tuple[State, ...],
 ) -> list[int]:
+    """A filter takes jobs in the `usual` states, unless it names some of the `allowed` ones."""
     from ..db.history import selected_ids, show_job
 
-    if bool(named) == (everything or selection != Selection()):
+    selection = choice.selection
+    has_filter = choice.everything or selection != Selection()
+    if bool(choice.named) == has_filter:
         raise UsageError("give either ids or paths, or else a filter or --all")
-    if named:
-        return list(dict.fromkeys(show_job(home, ledger.database, each)["id"] for each in named))
+    if choice.named:
+        ids = (show_job(home, ledger.database, each)["id"] for each in choice.named)
+        return list(dict.fromkeys(ids))
     if not set(selection.states) <= set(allowed):
         raise UsageError(f"--state must be {' or '.join(allowed)} here")
     query = selected_ids(replace(selection, states=selection.states or usual))
@@ -210,26 +261,29 @@ def _chosen(
 
 
 def _intervene(
-    action: Callable[[int], None], ids: Sequence[int], state: str, as_json: bool, *, must: bool
+    action: Callable[[int], None], ids: Sequence[int], state: State, as_json: bool, *, must: bool
 ) -> None:
-    """Unless it `must` be done, a job that is past helping is skipped and no failure."""
+    """Unless it `must` be done, a job that is in no state for it is skipped and no failure."""
     from ..worker.upkeep.intervening import DeclinedError
 
-    changed, skipped, failed = [], [], False
+    changed = []
+    skipped = []
+    failed = False
     with progress_bar("Jobs", len(ids)) as advance:
         for done, job_id in enumerate(ids, 1):
             try:
                 action(job_id)
                 changed.append(job_id)
             except (DenoisedError, OSError) as error:
-                skipped.append({"id": job_id, "reason": str(error)})
-                failed |= must or not isinstance(error, DeclinedError)
+                skipped.append(_Skipped(job_id, str(error)))
+                if must or not isinstance(error, DeclinedError):
+                    failed = True
             advance(done)
     if as_json:
-        options.print_json({state: changed, "skipped": skipped})
+        options.print_json({state: changed, "skipped": [asdict(each) for each in skipped]})
     else:
         for each in skipped:
-            click.echo(printable(f"Job {each['id']} was skipped: {each['reason']}"), err=True)
+            click.echo(printable(f"Job {each.id} was skipped: {each.reason}"), err=True)
         click.echo(f"{state.capitalize()} {counted(len(changed), 'job')}.")
     sys.exit(failed)
 
@@ -237,31 +291,42 @@ def _intervene(
 def _originals(home: "Home", given: Path | None) -> Path:
     if given is None:
         return home.roots["archive"]
-    for path in (given.expanduser().resolve(), home.resolve(given)):
+    for path in (absolute(given), home.resolve(given)):
         if path.exists():
             return path
     raise UsageError(f"there is no folder {given}")
 
 
-def _print_survey(report: dict[str, Any]) -> None:
-    for file in report["files"] if report["dry_run"] else ():
-        click.echo(printable(f"{file['reason']}: {file['input']}"))
-    for error in report["unreadable"]:
+def _print_survey(report: _SurveyReport) -> None:
+    verb = "Queued"
+    if report.dry_run:
+        verb = "Would queue"
+        for file in report.files:
+            click.echo(printable(f"{file.reason}: {file.input}"))
+    for error in report.unreadable:
         click.echo(printable(f"Cannot read: {error}"), err=True)
-    verb = "Would queue" if report["dry_run"] else "Queued"
-    for start, counts in ((verb, report["stale"]), ("Skipped", report["skipped"])):
-        why = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
-        click.echo(f"{start} {counted(sum(counts.values()), 'file')}{': ' * bool(why)}{why}.")
+    click.echo(f"{verb} {_files_by_reason(report.stale)}.")
+    click.echo(f"Skipped {_files_by_reason(report.skipped)}.")
 
 
-def _print_checks(report: dict[str, Any]) -> None:
-    for each in report["differences"]:
-        line = f"{each['status']} {each['kind']} of job {each['job']}: {each['path']}"
-        click.echo(printable(f"{line} ({each['detail']})" if each["detail"] else line))
+def _files_by_reason(counts: dict[str, int]) -> str:
+    total = counted(sum(counts.values()), "file")
+    if not counts:
+        return total
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+    return f"{total}: {reasons}"
+
+
+def _print_checks(report: _VerifyReport) -> None:
+    for check in report.differences:
+        line = f"{check.status} {check.kind} of job {check.job}: {check.path}"
+        if check.detail:
+            line += f" ({check.detail})"
+        click.echo(printable(line))
     click.echo(
-        f"{counted(report['intact'], 'file')} intact, "
-        f"{counted(report['collected'], 'result')} no longer in the outbox, "
-        f"{counted(len(report['differences']), 'difference')}."
+        f"{counted(report.intact, 'file')} intact, "
+        f"{counted(report.collected, 'result')} no longer in the outbox, "
+        f"{counted(len(report.differences), 'difference')}."
     )
 
 

@@ -57,6 +57,10 @@ class Treatment:
         return replace(self, noise=INPAINT)
 
 
+def strips_metadata(stored: StoredTreatment | None) -> bool:
+    return bool(stored and stored.get("strip_metadata"))
+
+
 def stored_form(treatment: Treatment, output: Output) -> StoredTreatment:
     """What a result is recorded with. A result is stale once today's form differs from its own.
 

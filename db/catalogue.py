@@ -12,12 +12,11 @@ import sqlalchemy as sa
 
 from ..config.outcome import State
 from .database import Database
-from .records import LIVE, Entry, Job, Result, job_of
+from .records import LIVE, Entry, Job, Lookalike, Result, job_of, result_of
 from .tables import jobs, names, results, roots
 
-_BATCH = 500
-_RESULT = [field.name for field in fields(Result)]
-_ENTRIES = sa.select(jobs, *(results.c[name] for name in _RESULT)).outerjoin(results)
+_BATCH = 500  # rows in one query, so that memory stays flat and no transaction is long
+_ENTRIES = sa.select(jobs, *(results.c[field.name] for field in fields(Result))).outerjoin(results)
 _OWNER = sa.select(names.c.input_sha256).where(names.c.place == sa.bindparam("name"))
 
 
@@ -35,11 +34,16 @@ class Catalogue:
     def history(self, original: Place) -> list[Entry]:
         return self.histories([original]).get(original, [])
 
-    def last_dropped(self, places: Sequence[Place], before: int | None = None) -> Entry | None:
+    def last_dropped(self, places: Sequence[Place], before: int | None = None) -> Job | None:
         """The latest job of a file dropped at one of `places`, or the latest before this id."""
-        query = _ENTRIES.where(jobs.c.place.in_(places), jobs.c.priority == LIVE)
-        query = query.where(jobs.c.id < before) if before else query
-        return next(iter(self._entries(query.order_by(jobs.c.id.desc()).limit(1))), None)
+        query = sa.select(jobs).where(jobs.c.place.in_(places), jobs.c.priority == LIVE)
+        if before:
+            query = query.where(jobs.c.id < before)
+        with self._database.reading() as connection:
+            row = connection.execute(query.order_by(jobs.c.id.desc()).limit(1)).first()
+        if row is None:
+            return None
+        return job_of(row)
 
     def done(self) -> Iterator[Entry]:
         """Every done job, newest first. No transaction stays open between batches."""
@@ -51,8 +55,9 @@ class Catalogue:
 
     def wrote(self, place: Place, sha256: str, input_sha256: str | None = None) -> bool:
         """Whether these bytes at `place` are a result of ours, as opposed to a user's file."""
-        query = sa.select(results.c.job_id).where(_result_at(place, sha256))
-        query = query.where(results.c.input_sha256 == input_sha256) if input_sha256 else query
+        query = sa.select(results.c.job_id).where(_is_result_at(place, sha256))
+        if input_sha256:
+            query = query.where(results.c.input_sha256 == input_sha256)
         with self._database.reading() as connection:
             return connection.execute(query).first() is not None
 
@@ -72,36 +77,54 @@ class Catalogue:
         """Note where the job's reference or mask is kept."""
         self._change(jobs.update().where(jobs.c.id == job.id).values({kind: place}))
 
+    def confirm(self, lookalikes: Sequence[Lookalike]) -> None:
+        """Note that these files hold what their jobs read, so that they are not read again."""
+        update = jobs.update().where(jobs.c.id == sa.bindparam("job"), jobs.c.in_place)
+        versions = [
+            {"job": each.job_id, "changed_ns": each.file.fingerprint.changed_ns}
+            for each in lookalikes
+        ]
+        with self._database.writing(durable=False) as connection:
+            connection.execute(update, versions)
+
     def supersede(self, output: Place, sha256: str, moved_to: Place) -> None:
-        standing = _result_at(output, sha256), results.c.superseded_at.is_(None)
-        values = {"superseded": moved_to, "superseded_at": time.time()}
-        self._change(results.update().where(*standing).values(values))
+        self._change(
+            results.update()
+            .where(_is_result_at(output, sha256), results.c.superseded_at.is_(None))
+            .values(superseded=moved_to, superseded_at=time.time())
+        )
 
     def superseded_before(self, moment: float) -> list[Entry]:
-        kept = results.c.superseded.is_not(None), results.c.superseded_at < moment
-        return self._entries(_ENTRIES.where(*kept).limit(_BATCH))
+        query = _ENTRIES.where(results.c.superseded.is_not(None), results.c.superseded_at < moment)
+        return self._entries(query.limit(_BATCH))
 
     def forget_superseded(self, job: Job) -> None:
         self._change(results.update().where(results.c.job_id == job.id).values(superseded=None))
 
-    def due_for_recheck(self) -> list[Job]:
+    def due_for_recheck(self) -> list[Entry]:
         """Finished jobs whose quiet period is over."""
-        query = sa.select(jobs).where(jobs.c.recheck_at <= time.time()).order_by(jobs.c.recheck_at)
-        with self._database.reading() as connection:
-            return list(map(job_of, connection.execute(query.limit(_BATCH))))
+        query = _ENTRIES.where(jobs.c.recheck_at <= time.time()).order_by(jobs.c.recheck_at)
+        return self._entries(query.limit(_BATCH))
 
     def put_off_recheck(self, job: Job, seconds: float) -> None:
-        pending = jobs.c.id == job.id, jobs.c.recheck_at.is_not(None)
-        self._change(jobs.update().where(*pending).values(recheck_at=time.time() + seconds))
+        self._change(
+            jobs.update()
+            .where(jobs.c.id == job.id, jobs.c.recheck_at.is_not(None))
+            .values(recheck_at=time.time() + seconds)
+        )
 
     @contextmanager
     def closing_recheck(self, job: Job, *, original_stands: bool = True) -> Iterator[bool]:
         """Yields whether it is still due, and keeps `dctl retry` away from the job meanwhile."""
-        values: dict[str, Any] = {"recheck_at": None, "in_place": False}
-        values |= {} if original_stands else {"original": None}
-        due = jobs.c.id == job.id, jobs.c.recheck_at <= time.time()
+        update = (
+            jobs.update()
+            .where(jobs.c.id == job.id, jobs.c.recheck_at <= time.time())
+            .values(recheck_at=None, in_place=False)
+        )
+        if not original_stands:
+            update = update.values(original=None)
         with self._database.writing() as connection:
-            yield connection.execute(jobs.update().where(*due).values(values)).rowcount > 0
+            yield connection.execute(update).rowcount > 0
 
     def knows_root(self, name: str) -> bool:
         with self._database.reading() as connection:
@@ -120,10 +143,11 @@ class Catalogue:
             connection.execute(statement)
 
 
-def _result_at(place: Place, sha256: str) -> sa.ColumnElement[bool]:
+def _is_result_at(place: Place, sha256: str) -> sa.ColumnElement[bool]:
     return (results.c.output == place) & (results.c.output_sha256 == sha256)
 
 
 def _entry(row: sa.Row[Any]) -> Entry:
-    result = Result(*(getattr(row, name) for name in _RESULT)) if row.output else None
-    return Entry(job_of(row), result)
+    if row.output is None:
+        return Entry(job_of(row), None)
+    return Entry(job_of(row), result_of(row))

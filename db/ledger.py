@@ -1,4 +1,4 @@
-"""The job ledger: every change of a job's state is one method here, and one transaction.
+"""The job ledger: each change of a job's state is one method here, and one transaction.
 
     admit, enqueue -> queued -> claim, seize -> running -> record or refuse -> finish
                        ^  ^-- defer, reroute, crashed, expire --'                |
@@ -7,9 +7,10 @@
 A worker's changes apply only while its attempt holds the job; otherwise `LeaseLostError`.
 """
 
+import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import PurePosixPath as Place
 from typing import Any
 
@@ -20,48 +21,30 @@ from ..config.errors import DenoisedError
 from ..config.files import Fingerprint
 from ..config.outcome import Outcome, State
 from ..config.treatment import StoredTreatment
+from . import statements as sql
 from .database import Database
-from .records import LIVE, REPROCESSING, Arrival, Filing, Job, Redo, fingerprint_of, job_of
-from .tables import attempts, is_open, jobs, names, results, tallies
+from .records import (
+    LIVE,
+    OPEN,
+    REPROCESSING,
+    Arrival,
+    Filing,
+    Head,
+    Job,
+    Lookalike,
+    Redo,
+    Running,
+    Unadmitted,
+    fingerprint_of,
+    job_of,
+)
+from .tables import attempts, is_open, jobs
 
-LEASE_SECONDS = 30
-# Ids per queue that are in the broker at once: enough to feed workers between two looks.
-WINDOW = 16
-_RETRY_AFTER_CRASH_SECONDS = 2
+LEASE_SECONDS = 30  # several heartbeats, so that one slow renewal does not lose the job
+_RETRY_AFTER_CRASH_SECONDS = 2  # other jobs go first meanwhile
+_INTERRUPTED = "interrupted"
 
-_READY = (jobs.c.state == State.QUEUED) & (jobs.c.not_before <= sa.bindparam("now"))
-# A job that has had to wait goes behind those that have not, so it cannot starve them.
-_HEADS = sa.union_all(
-    *(
-        sa.select(jobs.c.id, jobs.c.attempt, jobs.c.queue)
-        .where(_READY, jobs.c.queue == queue)
-        .order_by(jobs.c.priority, jobs.c.not_before, jobs.c.id)
-        .limit(WINDOW)
-        .subquery()
-        .select()
-        for queue in QUEUES
-    )
-)
-_ANY_QUEUED = sa.select(jobs.c.id).where(jobs.c.state == State.QUEUED).limit(1)
-_SERVED = _READY & jobs.c.queue.in_(sa.bindparam("queues", expanding=True))
-_PRIORITY = sa.select(jobs.c.priority).where(_SERVED, jobs.c.id == sa.bindparam("job"))
-_ANY_LIVE = sa.select(jobs.c.id).where(_SERVED, jobs.c.priority == LIVE).limit(1)
-_TAKE = (
-    jobs.update()
-    .where(jobs.c.id == sa.bindparam("job"), jobs.c.state == State.QUEUED)
-    .values(state=State.RUNNING, attempt=jobs.c.attempt + 1, lease_until=sa.bindparam("until"))
-    .returning(jobs)
-)
-# Built once, since building a statement costs more than running it. Parameters name what to set.
-_RUNNING = jobs.update().where(jobs.c.state == State.RUNNING).returning(jobs.c.id, jobs.c.attempt)
-_HELD = _RUNNING.where(jobs.c.id == sa.bindparam("job"), jobs.c.attempt == sa.bindparam("token"))
-_ATTEMPT = attempts.update().where(
-    attempts.c.job_id == sa.bindparam("job"), attempts.c.number == sa.bindparam("token")
-)
-_NEW_ATTEMPT, _NEW_RESULT = attempts.insert(), results.insert()
-_LATEST_ATTEMPT = (attempts.c.job_id == jobs.c.id) & (attempts.c.number == jobs.c.attempt)
-# Nothing has been decided about its file yet, so there are no moves to finish.
-_UNDECIDED = jobs.c.refusal.is_(None) & ~sa.exists().where(results.c.job_id == jobs.c.id)
+Columns = dict[str, Any]
 
 
 class LeaseLostError(DenoisedError):
@@ -71,60 +54,50 @@ class LeaseLostError(DenoisedError):
 class Ledger:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._tally = _tally(database)
-        # The update changes nothing, but makes a name that is taken return its owner.
-        self._claim_name = (
-            database.insert(names)
-            .on_conflict_do_update(index_elements=["place"], set_={"place": names.c.place})
-            .returning(names.c.input_sha256)
-        )
+        self._add_to_tally = sql.add_to_tally(database)
+        self._reserve_name = sql.reserve_name(database)
 
     def admit(
-        self, arrivals: Sequence[Arrival], still_there: Callable[[Arrival], bool]
-    ) -> list[Arrival]:
-        """Queue what is new. Returns new versions of files in work, to offer again later."""
-        now, fresh, later = time.time(), [], []
-        at_places = jobs.c.place.in_([arrival.place for arrival in arrivals])
+        self,
+        arrivals: Sequence[Arrival],
+        still_there: Callable[[Arrival], bool],
+        *,
+        compared: bool = False,
+    ) -> Unadmitted:
+        """Queue what is new. `compared` says that these are lookalikes with other contents."""
+        unadmitted = Unadmitted(busy=[], lookalikes=[])
+        new_jobs = []
+        places = [arrival.place for arrival in arrivals]
         with self.database.writing() as connection:
-            query = sa.select(jobs).where(at_places, is_open | jobs.c.in_place).order_by(jobs.c.id)
-            latest = {row.place: row for row in connection.execute(query)}
+            rows = connection.execute(sql.AT_PLACES, {"places": places})
+            latest = {row.place: row for row in rows}
             for arrival in arrivals:
                 row = latest.get(arrival.place)
-                if row and fingerprint_of(row) == arrival.fingerprint:
+                if row and _has_seen(row, arrival.fingerprint):
                     continue
-                version = {**_new_version(arrival.fingerprint, now), "not_before": 0}
-                if row and row.state in (State.QUEUED, State.RUNNING):
-                    idle = jobs.c.id == row.id, jobs.c.state == State.QUEUED, _UNDECIDED
-                    if not connection.execute(jobs.update().where(*idle).values(version)).rowcount:
-                        later.append(arrival)
+                if row and row.state in OPEN:
+                    if not _switch_version(connection, row.id, arrival.fingerprint):
+                        unadmitted.busy.append(arrival)
+                elif row and _may_have_seen(row, arrival.fingerprint) and not compared:
+                    unadmitted.lookalikes.append(Lookalike(arrival, row.id, row.sha256))
                 elif still_there(arrival):  # a worker may have archived it since it was seen
-                    fresh.append(version | _arrival_columns(arrival))
-            self._insert(connection, fresh)
-        return later
+                    version = _version_columns(arrival.fingerprint)
+                    new_jobs.append(_arrival_columns(arrival) | version)
+            self._insert(connection, new_jobs)
+        return unadmitted
 
     def enqueue(self, redos: Sequence[Redo], schedule: str | None = None) -> int:
         """Queue originals behind all live work. Returns how many had no open job already."""
-        rows = [
-            {
-                **_arrival_columns(redo.file),
-                **{name: value for name, value in vars(redo).items() if name != "file"},
-                "original": redo.file.place,
-                "priority": REPROCESSING,
-                "schedule": schedule,
-            }
-            for redo in redos
-        ]
+        rows = [_redo_columns(redo) | {"schedule": schedule} for redo in redos]
         with self.database.writing() as connection:
             return self._insert(connection, rows)
 
-    def heads(self) -> list[tuple[int, int, str]]:
-        """(id, attempts so far, queue) of the jobs at the front of each queue."""
+    def heads(self) -> list[Head]:
+        """The jobs at the front of each queue."""
         with self.database.reading() as connection:
-            if connection.scalar(_ANY_QUEUED) is None:
+            if connection.scalar(sql.ANY_QUEUED) is None:
                 return []
-            return [
-                (r.id, r.attempt, r.queue) for r in connection.execute(_HEADS, {"now": time.time()})
-            ]
+            return [Head(*row) for row in connection.execute(sql.HEADS, {"now": time.time()})]
 
     def claim(self, job_id: int, worker: str, queues: Sequence[str] = QUEUES) -> Job | None:
         """None if the message was late or doubled.
@@ -133,22 +106,25 @@ class Ledger:
         """
         asked = {"job": job_id, "queues": list(queues), "now": time.time()}
         with self.database.writing(durable=False) as connection:
-            priority = connection.scalar(_PRIORITY, asked)
+            priority = connection.scalar(sql.PRIORITY, asked)
             if priority is None:
                 return None
-            live_id = None if priority == LIVE else connection.scalar(_ANY_LIVE, asked)
-            overtaking = _take(connection, live_id, worker) if live_id else None
-            return overtaking or _take(connection, job_id, worker)
+            if priority != LIVE:
+                live_id = connection.scalar(sql.ANY_LIVE, asked)
+                if live_id and (live := _take(connection, live_id, worker)):
+                    return live
+            return _take(connection, job_id, worker)
 
     def seize(self, job_id: int, name: str) -> Job | None:
         """Take an open job from its queue or its worker. None if it is too late for that."""
-        this = jobs.c.id == job_id
+        this_job = jobs.c.id == job_id
         with self.database.writing() as connection:
             # Locked first, so that the next statement sees a result that was being recorded.
-            connection.execute(sa.select(jobs.c.id).where(this).with_for_update())
-            if not connection.scalar(sa.select(jobs.c.id).where(this, _UNDECIDED)):
+            connection.execute(sa.select(jobs.c.id).where(this_job).with_for_update())
+            if not connection.scalar(sa.select(jobs.c.id).where(this_job, sql.is_undecided)):
                 return None
-            _release(connection, _RUNNING.where(this), "interrupted", {"state": State.QUEUED})
+            update = sql.UPDATE_RUNNING.where(this_job)
+            _release(connection, update, _INTERRUPTED, {"state": State.QUEUED})
             return _take(connection, job_id, name)
 
     def renew(self, job: Job) -> bool:
@@ -167,25 +143,47 @@ class Ledger:
     ) -> Filing:
         """Store a result under the first of `outputs` and of `archives` that no other image has."""
         with self.database.writing() as connection:
-            output, archive = (
-                self._reserve(connection, each, outcome.input_sha256)
-                for each in (outputs, archives)
-            )
+            output = self._reserve(connection, outputs, outcome.input_sha256)
             assert output is not None
-            filing = Filing(partial, output, archive, outcome.input_sha256, outcome.output_sha256)
-            row = {**vars(outcome), **vars(filing), "job_id": job.id, "treatment": treatment}
+            filing = Filing(
+                partial=partial,
+                output=output,
+                archive=self._reserve(connection, archives, outcome.input_sha256),
+                input_sha256=outcome.input_sha256,
+                output_sha256=outcome.output_sha256,
+                treatment=treatment,
+            )
+            row = vars(outcome) | vars(filing) | {"job_id": job.id}
             if filing.is_superseded:
                 row |= {"superseded": output, "superseded_at": time.time()}
-            _hold(connection, job, original=archive or job.place)
-            connection.execute(_NEW_RESULT, row)
+            _hold(connection, job, original=filing.archive or job.place)
+            connection.execute(sql.NEW_RESULT, row)
         return filing
 
     def filing(self, job: Job) -> Filing | None:
         """What an earlier attempt recorded, and may not have finished moving."""
-        columns = (results.c[field.name] for field in fields(Filing))
         with self.database.reading() as connection:
-            row = connection.execute(sa.select(*columns).where(results.c.job_id == job.id)).first()
-        return Filing(*row) if row else None
+            row = connection.execute(sql.FILING, {"job": job.id}).mappings().first()
+        if row is None:
+            return None
+        return Filing(**row)
+
+    def mark_published(self, job: Job, filing: Filing) -> None:
+        """The result has been delivered, and is not made again if a user takes it away.
+
+        That stays true if the lease was lost meanwhile. A power cut that undoes the mark costs at
+        most a second delivery, so the commit does not wait for the disk.
+        """
+        with self.database.writing(durable=False) as connection:
+            connection.execute(sql.MARK_PUBLISHED, {"job": job.id, "file": filing.partial})
+
+    def rename_archive(self, job: Job, filing: Filing, archives: Iterable[Place]) -> Filing:
+        """Give the original another name in the archive, as a file has taken the recorded one."""
+        with self.database.writing() as connection:
+            archive = self._reserve(connection, archives, filing.input_sha256)
+            _hold(connection, job, original=archive or job.place)
+            connection.execute(sql.UPDATE_RESULT, {"job": job.id, "archive": archive})
+        return replace(filing, archive=archive)
 
     def refuse(self, job: Job, original: Place, cause: str, remedy: str) -> None:
         """Store where a file is going in `failed`, and why, before it moves."""
@@ -195,21 +193,22 @@ class Ledger:
     def undecide(self, job: Job) -> None:
         """Forget a result or a refusal that cannot be filed as it was stored."""
         with self.database.writing() as connection:
-            original = None if job.priority == LIVE else job.place
-            _hold(connection, job, original=original, refusal=None, remedy=None)
-            connection.execute(results.delete().where(results.c.job_id == job.id))
+            _hold(connection, job, original=_first_original(job), refusal=None, remedy=None)
+            connection.execute(sql.DELETE_RESULT, {"job": job.id})
 
     def finish(
         self,
         job: Job,
-        state: str,
+        state: State,
         *,
         original: Place | None = None,
         error: str | None = None,
         remedy: str | None = None,
         in_place: bool = False,
+        refused_sha256: str | None = None,
         recheck_after: float | None = None,
     ) -> None:
+        """`in_place` says that the file is still where it was dropped, as `job.fingerprint`."""
         now = time.time()
         values = {
             "state": state,
@@ -218,164 +217,182 @@ class Ledger:
             "remedy": remedy,
             "original": original,
             "in_place": in_place,
-            "recheck_at": None if recheck_after is None else now + recheck_after,
+            "changed_ns": job.fingerprint.changed_ns,
+            "refused_sha256": refused_sha256,
+            "recheck_at": None,
         }
+        if recheck_after is not None:
+            values["recheck_at"] = now + recheck_after
         # Should a power cut undo `done`, the next attempt finds every move made and says it again.
         with self.database.writing(durable=state != State.DONE) as connection:
-            if not _release(connection, _HELD, state, values | _token(job)):
+            if not _release(connection, sql.UPDATE_HELD, state, values | _token(job)):
                 raise LeaseLostError
             if state == State.DONE:
-                connection.execute(self._tally, {"job": job.id})
+                connection.execute(self._add_to_tally, {"job": job.id})
 
     def reopen(self, job: Job, file: Arrival) -> bool:
         """Queue a failed or cancelled job again. False if another job is open for that file."""
         other = jobs.alias()
-        rival = sa.exists().where(
-            other.c.place == file.place, other.c.state.in_((State.QUEUED, State.RUNNING))
+        has_rival = sa.exists().where(other.c.place == file.place, other.c.state.in_(OPEN))
+        has_ended = jobs.c.state.in_((State.FAILED, State.CANCELLED))
+        update = (
+            jobs.update()
+            .where(jobs.c.id == job.id, has_ended, ~has_rival)
+            .values(
+                **_arrival_columns(file),
+                state=State.QUEUED,
+                original=_first_original(job),
+                crashes=0,
+                not_before=0,
+                in_place=False,
+                finished_at=None,
+                error=None,
+                refusal=None,
+                remedy=None,
+                refused_sha256=None,
+                recheck_at=None,
+            )
         )
-        values = {
-            **dict.fromkeys(("finished_at", "error", "refusal", "remedy", "recheck_at")),
-            **_arrival_columns(file),
-            "original": None if job.priority == LIVE else job.place,
-            "state": State.QUEUED,
-            "crashes": 0,
-            "not_before": 0,
-            "in_place": False,
-        }
-        ended = jobs.c.id == job.id, jobs.c.state.in_((State.FAILED, State.CANCELLED)), ~rival
         with self.database.writing() as connection:
-            if not connection.execute(jobs.update().where(*ended).values(values)).rowcount:
+            if not connection.execute(update).rowcount:
                 return False
-            connection.execute(results.delete().where(results.c.job_id == job.id))
+            connection.execute(sql.DELETE_RESULT, {"job": job.id})
         return True
 
     def defer(
         self, job: Job, seconds: float, reason: str, *, changed: Fingerprint | None = None
     ) -> None:
         """Put a job back at no cost to its attempts. `changed` is its file's new version."""
-        now, outcome = time.time(), f"waiting: {reason}"
-        values: dict[str, Any] = {
-            "state": State.QUEUED,
-            "not_before": now + seconds,
-            "error": reason,
-        }
+        outcome = f"waiting: {reason}"
+        values: Columns = {}
         if changed:
-            values |= _new_version(changed, now)
-        # A long wait keeps its first and its latest attempt, and not one for every look.
-        repeated = attempts.c.job_id == job.id, attempts.c.number > 1, attempts.c.outcome == outcome
+            values = _version_columns(changed)
+        values |= {"state": State.QUEUED, "not_before": time.time() + seconds, "error": reason}
+        # A long wait keeps its first and its latest attempt, and not one for every try.
+        forget_repeats = attempts.delete().where(
+            attempts.c.job_id == job.id,
+            attempts.c.outcome == outcome,
+            attempts.c.number > 1,
+            attempts.c.number < job.attempt,
+        )
         with self.database.writing() as connection:
-            if _release(connection, _HELD, outcome, values | _token(job)):
-                connection.execute(
-                    attempts.delete().where(*repeated, attempts.c.number < job.attempt)
-                )
+            if _release(connection, sql.UPDATE_HELD, outcome, values | _token(job)):
+                connection.execute(forget_repeats)
 
     def reroute(self, job: Job, queue: str) -> None:
         values = {"state": State.QUEUED, "queue": queue, "error": None}
-        self._release(_HELD, f"moved to the queue {queue}", values | _token(job))
+        self._release(sql.UPDATE_HELD, f"moved to the queue {queue}", values | _token(job))
 
     def dissolve_engine_queues(self, keep: Sequence[str]) -> None:
         """Jobs that wait for an engine which no inbox uses now join their noise types' queues."""
         unused = [queue for queue in ENGINE_QUEUES if queue not in keep]
-        waiting = jobs.c.state.in_((State.QUEUED, State.RUNNING)), jobs.c.queue.in_(unused)
+        update = jobs.update().where(is_open, jobs.c.queue.in_(unused)).values(queue=jobs.c.folder)
         with self.database.writing() as connection:
-            connection.execute(jobs.update().where(*waiting).values(queue=jobs.c.folder))
+            connection.execute(update)
 
     def crashed(self, job_id: int, worker: str, cause: str) -> None:
         """The job killed, hung or broke its worker. Only this uses up its attempts."""
-        again = time.time() + _RETRY_AFTER_CRASH_SECONDS
-        count = _RUNNING.where(jobs.c.id == job_id, _held_by(worker)).values(
-            crashes=jobs.c.crashes + 1
-        )
-        self._release(
-            count, f"crashed: {cause}", {"state": State.QUEUED, "not_before": again, "error": cause}
-        )
+        update = sql.UPDATE_RUNNING.where(jobs.c.id == job_id, sql.is_held_by(worker))
+        values = {
+            "state": State.QUEUED,
+            "not_before": time.time() + _RETRY_AFTER_CRASH_SECONDS,
+            "error": cause,
+        }
+        self._release(update.values(crashes=jobs.c.crashes + 1), f"crashed: {cause}", values)
 
     def expire(self, *, worker: str | None = None) -> int:
         """Queue again what silent workers held, or what one that is known to be dead did."""
-        over = _held_by(worker) if worker else jobs.c.lease_until < time.time()
-        return self._release(_RUNNING.where(over), "interrupted", {"state": State.QUEUED})
+        if worker:
+            update = sql.UPDATE_RUNNING.where(sql.is_held_by(worker))
+        else:
+            update = sql.UPDATE_RUNNING.where(jobs.c.lease_until < time.time())
+        return self._release(update, _INTERRUPTED, {"state": State.QUEUED})
 
-    def running(self) -> list[tuple[int, str, float]]:
-        """(job id, worker, start) of each attempt under way, oldest first."""
-        query = sa.select(jobs.c.id, attempts.c.worker, attempts.c.started_at).where(
-            jobs.c.state == State.RUNNING, _LATEST_ATTEMPT
-        )
+    def running(self) -> list[Running]:
+        """Oldest first."""
         with self.database.reading() as connection:
-            rows = connection.execute(query.order_by(attempts.c.started_at))
-            return [(row.id, row.worker, row.started_at) for row in rows]
+            return [Running(*row) for row in connection.execute(sql.UNDER_WAY)]
 
     def job(self, job_id: int) -> Job | None:
         with self.database.reading() as connection:
             row = connection.execute(sa.select(jobs).where(jobs.c.id == job_id)).first()
-        return job_of(row) if row else None
+        if row is None:
+            return None
+        return job_of(row)
 
-    def _insert(self, connection: sa.Connection, rows: Sequence[dict[str, Any]]) -> int:
+    def _insert(self, connection: sa.Connection, rows: Sequence[Columns]) -> int:
         if not rows:
             return 0
-        start = {"state": State.QUEUED, "created_at": time.time(), "attempt": 0, "crashes": 0}
+        start = {
+            "state": State.QUEUED,
+            "created_at": time.time(),
+            "attempt": 0,
+            "crashes": 0,
+            "in_place": False,
+        }
+        tagged = [start | row | {"tag": secrets.token_hex(8)} for row in rows]
         insert = self.database.insert(jobs).on_conflict_do_nothing().returning(jobs.c.id)
-        added = connection.execute(insert, [{**start, "in_place": False, **row} for row in rows])
-        return len(added.all())
+        return len(connection.execute(insert, tagged).all())
 
     def _reserve(
         self, connection: sa.Connection, places: Iterable[Place], sha256: str
     ) -> Place | None:
         for place in places:
-            if (
-                connection.scalar(self._claim_name, {"place": place, "input_sha256": sha256})
-                == sha256
-            ):
+            owner = connection.scalar(self._reserve_name, {"place": place, "input_sha256": sha256})
+            if owner == sha256:
                 return place
         return None
 
-    def _release(self, which: sa.Executable, outcome: str, values: dict[str, Any]) -> int:
+    def _release(self, update: sa.Executable, outcome: str, values: Columns) -> int:
         with self.database.writing() as connection:
-            return _release(connection, which, outcome, values)
+            return _release(connection, update, outcome, values)
+
+
+def _has_seen(row: sa.Row[Any], version: Fingerprint) -> bool:
+    """A cancelled file was never read, so its size and date are all that it is known by."""
+    if row.state == State.CANCELLED:
+        return version.has_size_and_date_of(fingerprint_of(row))
+    return version == fingerprint_of(row)
+
+
+def _may_have_seen(row: sa.Row[Any], version: Fingerprint) -> bool:
+    return row.sha256 is not None and version.has_size_and_date_of(fingerprint_of(row))
+
+
+def _switch_version(connection: sa.Connection, job_id: int, version: Fingerprint) -> bool:
+    """Point a job at its file's new version. False if work on the old one has begun."""
+    update = jobs.update().where(jobs.c.id == job_id, sql.is_queued, sql.is_undecided)
+    return connection.execute(update.values(_version_columns(version))).rowcount > 0
 
 
 def _take(connection: sa.Connection, job_id: int, worker: str) -> Job | None:
     now = time.time()
-    row = connection.execute(_TAKE, {"job": job_id, "until": now + LEASE_SECONDS}).first()
+    row = connection.execute(sql.TAKE, {"job": job_id, "until": now + LEASE_SECONDS}).first()
     if row is None:
         return None
     attempt = {"job_id": job_id, "number": row.attempt, "worker": worker, "started_at": now}
-    connection.execute(_NEW_ATTEMPT, attempt)
+    connection.execute(sql.NEW_ATTEMPT, attempt)
     return job_of(row)
 
 
 def _release(
-    connection: sa.Connection, which: sa.Executable, outcome: str, values: dict[str, Any]
+    connection: sa.Connection, update: sa.Executable, outcome: str, values: Columns
 ) -> int:
-    """End the attempts of the running jobs that the update `which` finds, and return how many."""
-    ended = connection.execute(which, {**values, "lease_until": None}).all()
+    """End the attempts of the running jobs that `update` finds, and return how many."""
+    ended = connection.execute(update, values | {"lease_until": None}).all()
     for job_id, number in ended:
         end = {"job": job_id, "token": number, "ended_at": time.time(), "outcome": outcome}
-        connection.execute(_ATTEMPT, end)
+        connection.execute(sql.UPDATE_ATTEMPT, end)
     return len(ended)
 
 
-def _tally(database: Database) -> sa.Executable:
-    gain = results.c.psnr - results.c.psnr_input
-    kind = sa.case((gain.is_(None), ""), else_=sa.func.coalesce(results.c.psnr_kind, ""))
-    one = sa.select(results.c.noise, kind, sa.literal(1), sa.func.coalesce(gain, 0))
-    insert = database.insert(tallies).from_select(
-        list(tallies.c), one.where(results.c.job_id == sa.bindparam("job"))
-    )
-    sums = {name: tallies.c[name] + insert.excluded[name] for name in ("done", "gain")}
-    return insert.on_conflict_do_update(index_elements=["noise", "psnr_kind"], set_=sums)
-
-
-def _token(job: Job) -> dict[str, Any]:
+def _token(job: Job) -> Columns:
     return {"job": job.id, "token": job.attempt}
 
 
-def _held_by(worker: str) -> sa.Exists:
-    return sa.exists().where(_LATEST_ATTEMPT, attempts.c.worker == worker)
-
-
-def _extend(connection: sa.Connection, job: Job, values: dict[str, Any]) -> bool:
+def _extend(connection: sa.Connection, job: Job, values: Columns) -> bool:
     lease = {"lease_until": time.time() + LEASE_SECONDS}
-    return bool(connection.execute(_HELD, values | lease | _token(job)).all())
+    return bool(connection.execute(sql.UPDATE_HELD, values | lease | _token(job)).all())
 
 
 def _hold(connection: sa.Connection, job: Job, **values: Any) -> None:
@@ -384,14 +401,27 @@ def _hold(connection: sa.Connection, job: Job, **values: Any) -> None:
         raise LeaseLostError
 
 
-def _new_version(fingerprint: Fingerprint, now: float) -> dict[str, Any]:
-    return {**fingerprint._asdict(), "unchanged_since": now, "crashes": 0}
+def _first_original(job: Job) -> Place | None:
+    """Until a job is decided, only a reprocessing job knows where its original is kept."""
+    if job.priority == LIVE:
+        return None
+    return job.place
 
 
-def _arrival_columns(arrival: Arrival) -> dict[str, Any]:
+def _version_columns(version: Fingerprint) -> Columns:
+    return version._asdict() | {"unchanged_since": time.time(), "crashes": 0, "not_before": 0}
+
+
+def _arrival_columns(arrival: Arrival) -> Columns:
     return {
         **arrival.fingerprint._asdict(),
         "place": arrival.place,
         "folder": arrival.noise,
         "queue": arrival.queue or arrival.noise,
     }
+
+
+def _redo_columns(redo: Redo) -> Columns:
+    columns = {name: value for name, value in vars(redo).items() if name != "file"}
+    columns |= _arrival_columns(redo.file)
+    return columns | {"original": redo.file.place, "priority": REPROCESSING}

@@ -6,10 +6,14 @@ from pathlib import PurePosixPath as Place
 from typing import Any, NamedTuple
 
 from ..config.files import Fingerprint
-from ..config.outcome import State
+from ..config.outcome import PsnrKind, State
 from ..config.treatment import StoredTreatment
 
-LIVE, REPROCESSING = 0, 1  # priorities: the lower goes first
+# Priorities. The lower goes first.
+LIVE = 0
+REPROCESSING = 1
+
+OPEN = (State.QUEUED, State.RUNNING)
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,26 @@ class Arrival:
 
 
 @dataclass(frozen=True)
+class Lookalike:
+    """A file with the size and date that its finished job saw, and a new change time.
+
+    Only its hash can tell a chmod or a new hard link from a replacement.
+    """
+
+    file: Arrival
+    job_id: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Unadmitted:
+    """The files that `Ledger.admit` could not yet decide on."""
+
+    busy: list[Arrival]  # new versions of files that are in work, to offer again later
+    lookalikes: list[Lookalike]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Redo:
     """An original to reprocess. The other fields are the columns of `jobs` with these names."""
 
@@ -33,20 +57,24 @@ class Redo:
     not_before: float
     reference: Place | None
     mask: Place | None
+    own_treatment: StoredTreatment | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """A job's row when it was read. `attempt` is a worker's token for every later change."""
 
     id: int
+    tag: str | None  # None for a job from before the schema had tags
     place: Place
+    fingerprint: Fingerprint
     folder: str
     queue: str
-    state: str
+    state: State
     priority: int
     inbox: str | None
     target: Place | None
+    own_treatment: StoredTreatment | None
     unchanged_since: float
     attempt: int
     crashes: int
@@ -58,10 +86,25 @@ class Job:
     reference: Place | None
     mask: Place | None
     in_place: bool
-    fingerprint: Fingerprint
 
 
-@dataclass(frozen=True)
+class Head(NamedTuple):
+    """A job at the front of its queue."""
+
+    job_id: int
+    attempts: int
+    queue: str
+
+
+class Running(NamedTuple):
+    """An attempt that is under way."""
+
+    job_id: int
+    worker: str
+    started_at: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Filing:
     """Where a recorded result and its original are going."""
 
@@ -70,6 +113,8 @@ class Filing:
     archive: Place | None
     input_sha256: str
     output_sha256: str
+    treatment: StoredTreatment | None
+    published: bool = False
 
     @property
     def is_superseded(self) -> bool:
@@ -77,7 +122,7 @@ class Filing:
         return self.output.parts[0] == "superseded"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """What reprocessing and verification need to know of a recorded result."""
 
@@ -85,7 +130,7 @@ class Result:
     treatment: StoredTreatment | None
     model: str | None
     psnr: float | None
-    psnr_kind: str | None
+    psnr_kind: PsnrKind | None
     input_sha256: str
     output_sha256: str
     superseded_at: float | None
@@ -99,8 +144,10 @@ class Entry(NamedTuple):
 
 def standing(history: Sequence[Entry]) -> Result | None:
     """The result that belongs in the outbox, among an original's jobs from oldest to newest."""
-    done = (result for job, result in reversed(history) if result and job.state == State.DONE)
-    return next((result for result in done if result.superseded_at is None), None)
+    for job, result in reversed(history):
+        if result and job.state == State.DONE and result.superseded_at is None:
+            return result
+    return None
 
 
 def fingerprint_of(row: Any) -> Fingerprint:
@@ -108,5 +155,14 @@ def fingerprint_of(row: Any) -> Fingerprint:
 
 
 def job_of(row: Any) -> Job:
-    columns = {field.name: getattr(row, field.name) for field in fields(Job)[:-1]}
+    names = (field.name for field in fields(Job) if field.name != "fingerprint")
+    columns = {name: getattr(row, name) for name in names}
+    columns["state"] = State(row.state)
     return Job(**columns, fingerprint=fingerprint_of(row))
+
+
+def result_of(row: Any) -> Result:
+    columns = {field.name: getattr(row, field.name) for field in fields(Result)}
+    if row.psnr_kind:
+        columns["psnr_kind"] = PsnrKind(row.psnr_kind)
+    return Result(**columns)

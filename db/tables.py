@@ -11,31 +11,45 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, Table
 from ..config.outcome import State
 
 REVISION = "0002"  # of the newest migration
+# PostgreSQL cannot index a value of more than 2,704 bytes. This leaves room for the longer places
+# that a file's result and original get. SQLite keeps to it too, so that a history can be moved.
+LONGEST_PLACE_BYTES = 2000
+# NUL, bytes of a file's name that are not UTF-8, and the sign that escapes them.
+_UNSTORABLE = re.compile("[%\0\udc80-\udcff]")
+
+
+def is_indexable(place: PurePosixPath) -> bool:
+    return len(_escaped(str(place)).encode()) <= LONGEST_PLACE_BYTES
+
+
+def _escaped(text: str) -> str:
+    return _UNSTORABLE.sub(lambda match: quote(match[0], errors="surrogateescape"), text)
 
 
 class AnyText(sa.TypeDecorator[str]):
     """Text that may hold a file name's bytes that are not UTF-8, which no database accepts."""
 
-    impl, cache_ok = Text, True
+    impl = Text
+    cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
         if value is None:
             return None
-        return re.sub(
-            "[%\0\udc80-\udcff]", lambda m: quote(m[0], errors="surrogateescape"), str(value)
-        )
+        return _escaped(str(value))
 
     def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
-        return None if value is None else unquote(value, errors="surrogateescape")
+        if value is None:
+            return None
+        return unquote(value, errors="surrogateescape")
 
 
 class PlaceText(AnyText):
     cache_ok = True
 
     def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
-        return (
-            None if value is None else PurePosixPath(super().process_result_value(value, dialect))
-        )
+        if value is None:
+            return None
+        return PurePosixPath(super().process_result_value(value, dialect))
 
 
 metadata = sa.MetaData()
@@ -80,7 +94,7 @@ jobs = Table(
         f"(state = '{State.RUNNING}') = (lease_until IS NOT NULL)", name="leased_while_running"
     ),
     sa.Index("ix_jobs_state_queue", "state", "queue", "priority", "not_before", "id"),
-    sqlite_autoincrement=True,  # a spent budget deletes jobs, and logs have named their ids
+    sqlite_autoincrement=True,  # no id is used twice, even after its job was deleted
 )
 is_open = jobs.c.state.in_((State.QUEUED, State.RUNNING))
 sa.Index(

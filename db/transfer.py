@@ -8,7 +8,7 @@ from ..config.errors import UsageError
 from .database import Database
 from .tables import jobs, metadata, parts
 
-_BATCH = 2000
+_BATCH = 2000  # rows in memory at once
 
 
 def count_jobs(database: Database) -> int:

@@ -39,6 +39,22 @@ class Principal(NamedTuple):
     id: int = _NO_ID
 
 
+class Mode(NamedTuple):
+    """The rights in a file's mode."""
+
+    owner: int
+    group: int
+    others: int
+
+    @classmethod
+    def of(cls, bits: int) -> "Mode":
+        return cls((bits >> 6) & EVERYTHING, (bits >> 3) & EVERYTHING, bits & EVERYTHING)
+
+    @property
+    def bits(self) -> int:
+        return (self.owner << 6) | (self.group << 3) | self.others
+
+
 OWNER = Principal(Tag.OWNER)
 OWNING_GROUP = Principal(Tag.OWNING_GROUP)
 MASK = Principal(Tag.MASK)
@@ -59,18 +75,22 @@ def read(path: Path, kind: str) -> dict[Principal, int]:
     return {Principal(Tag(tag), number): rights for tag, rights, number in entries}
 
 
-def write(path: Path, mode: int, named: dict[Principal, int], kind: str = ACCESS) -> None:
-    """Grant `mode`, and further rights to the users and groups in `named`."""
-    group = mode >> 3 & EVERYTHING
-    mask = group
-    for rights in named.values():
+def named(entries: dict[Principal, int]) -> dict[Principal, int]:
+    """The entries for single users and groups, beyond those of the mode."""
+    return {who: rights for who, rights in entries.items() if who.tag in (Tag.USER, Tag.GROUP)}
+
+
+def write(path: Path, mode: Mode, further: dict[Principal, int], kind: str = ACCESS) -> None:
+    """Grant `mode`, and further rights to the users and groups in `further`."""
+    mask = mode.group
+    for rights in further.values():
         mask |= rights
     entries = {
-        OWNER: mode >> 6 & EVERYTHING,
-        OWNING_GROUP: group,
+        OWNER: mode.owner,
+        OWNING_GROUP: mode.group,
         MASK: mask,
-        OTHERS: mode & EVERYTHING,
-        **named,
+        OTHERS: mode.others,
+        **further,
     }
     packed = [_ENTRY.pack(who.tag, rights, who.id) for who, rights in sorted(entries.items())]
     os.setxattr(path, kind, _HEADER + b"".join(packed))

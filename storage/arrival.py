@@ -1,47 +1,38 @@
 """Signs that a file which has stopped changing is still being copied."""
 
-import errno
-import fcntl
-import signal
+import math
 from pathlib import Path
+from pathlib import PurePosixPath as Place
 
-from .mounts import is_on_network
-from .sidecars import find_sidecars
+from .sidecars import Sidecars
+from .store import Store
 
 _BLOCK = 4096
+_CHANCE_ZEROS = 3  # bytes at the end of a written block that may be zero as a part of its data
 
 
-def why_unfinished(path: Path) -> str | None:
-    for each in (path, *(sidecar.path for sidecar in find_sidecars(path))):
-        if is_being_written(each):
+def why_unfinished(store: Store, place: Place) -> str | None:
+    sidecars = [sidecar.place for sidecar in Sidecars(store).of(place)]
+    for each in (place, *sidecars):
+        if store.is_being_written(each):
             return f"a program still has {each.name} open for writing"
-    return "the end of the file has not been written yet" if _ends_unwritten(path) else None
+    with store.fetch(place) as path:
+        if _ends_unwritten(path):
+            return "the end of the file has not been written yet"
+    return None
 
 
 def _ends_unwritten(path: Path) -> bool:
-    """Windows sets a copy's size first and fills it by blocks. Black pixels start anywhere."""
-    with path.open("rb") as file:
-        last = (path.stat().st_size - 1) // _BLOCK
-        for index in range(last, -1, -1):
-            file.seek(index * _BLOCK)
-            if data := file.read(_BLOCK).rstrip(b"\0"):
-                return index < last - 1 and len(data) > _BLOCK - 4
-    return False
+    """Windows sets a copy's size first, and then fills it a block at a time.
 
-
-def is_being_written(path: Path) -> bool:
-    """Whether a process on this host has `path` open for writing, as far as Linux will say.
-
-    It refuses a read lease on such a file. Only the file's owner or root may ask.
+    Unwritten space thus starts on a block boundary; black rows rarely do. One last block of
+    zeros may be padding.
     """
-    if not hasattr(fcntl, "F_SETLEASE"):
-        return False
     with path.open("rb") as file:
-        try:
-            # A writer's arrival while the lease is held sends SIGIO, which would end this process.
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except OSError as error:
-            # Network filesystems refuse leases for reasons of their own.
-            return error.errno == errno.EAGAIN and not is_on_network(path)
+        blocks = math.ceil(path.stat().st_size / _BLOCK)
+        for empty_blocks, index in enumerate(reversed(range(blocks))):
+            file.seek(index * _BLOCK)
+            data = file.read(_BLOCK).rstrip(b"\0")
+            if data:
+                return empty_blocks > 1 and len(data) >= _BLOCK - _CHANCE_ZEROS
     return False

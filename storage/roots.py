@@ -7,6 +7,7 @@ from pathlib import Path
 from ..config.errors import UnavailableError
 from ..config.home import Home, Place
 from ..db.catalogue import Catalogue
+from . import disk
 
 MARKER = ".denoised-root"
 
@@ -15,34 +16,36 @@ class Roots:
     """Each folder that we write to gets a marker, and the database remembers that it has."""
 
     def __init__(self, home: Home, catalogue: Catalogue) -> None:
-        self._home, self._catalogue = home, catalogue
+        self._home = home
+        self._catalogue = catalogue
         self._marked: set[str] = set()
 
-    def mounted(self, place: Place) -> Path:
-        """The path of `place`, after checking that its root is not an unmounted share."""
+    def mounted(self, place: Place) -> Place:
+        """`place`, after checking that its root is not an unmounted share."""
         root = place.parts[0]
         marker = self._home.locate(Place(root, MARKER))
-        if not marker.exists():
-            self._marked.discard(root)
-            # A mount point that has lost its share is empty, not gone: a user deleted this folder.
-            deleted = marker.parent == self._home.path / root and not marker.parent.exists()
-            if not deleted and self._catalogue.knows_root(root):
-                raise UnavailableError(
-                    f"{marker} is missing: mount the share, or create that file to go on"
-                )
-        return self._home.locate(place)
+        if marker.exists():
+            return place
+        self._marked.discard(root)
+        # A mount point that has lost its share is empty, not gone: a user deleted this folder.
+        deleted = marker.parent == self._home.path / root and not marker.parent.exists()
+        if not deleted and self._catalogue.knows_root(root):
+            raise UnavailableError(
+                f"{marker} is missing: mount the share, or create that file to go on"
+            )
+        return place
 
-    def writable(self, place: Place) -> Path:
-        """Like `mounted`, and marks a root that is written to for the first time."""
-        path, root = self.mounted(place), place.parts[0]
+    def writable(self, place: Place) -> Place:
+        """Like `mounted`, and makes and marks a root that is written to for the first time."""
+        root = self.mounted(place).parts[0]
         if root not in self._marked:
             marker = self._home.locate(Place(root, MARKER))
-            marker.parent.mkdir(parents=True, exist_ok=True)
+            disk.make_folders(marker.parent, like=self._only_inbox_of(root))
             if not marker.exists():
                 marker.touch()
             self._catalogue.add_root(root)
             self._marked.add(root)
-        return path
+        return place
 
     def explain_absence(self, place: Place, seen_ns: float = math.inf) -> None:
         """Raises `UnavailableError` if a file seems to be missing only because its share is.
@@ -56,3 +59,11 @@ class Roots:
                 if any(entries) or root.stat().st_mtime_ns >= seen_ns:
                     return
         raise UnavailableError(f"{root} is missing or empty: mount the share")
+
+    def _only_inbox_of(self, root: str) -> Path | None:
+        """An inbox's own output folder lists its files' names, so it is made as private."""
+        _, _, name = root.partition(":")
+        inbox = self._home.roots.get(f"inbox:{name}")
+        if inbox and inbox.is_dir():
+            return inbox
+        return None

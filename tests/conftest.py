@@ -87,8 +87,8 @@ def process(denoiser):
         request = Request(path, treatment, Output(**output), limit)
         folder = path.parent / "out"
         items = collect([path], folder, reference)
-        (record,) = denoise_files(denoiser, items, folder, request, lambda _: None)
-        return record
+        (report,) = denoise_files(denoiser, items, folder, request, lambda _: None)
+        return report.as_json()
 
     return run
 

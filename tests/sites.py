@@ -1,6 +1,6 @@
 """A home whose jobs run in the test's own process, a step at a time."""
 
-from helpers import encoded, files_in, picture, put, spoil
+from helpers import encoded, files_in, picture, put, spoil, wait_until
 
 from denoised.config.files import fingerprint
 from denoised.config.noises import NOISES
@@ -23,7 +23,9 @@ class PowerCut(BaseException):
 
 class Site:
     def __init__(self, home, denoiser):
-        self.home, self.path, self._denoiser = home, home.path, denoiser
+        self.home = home
+        self.path = home.path
+        self._denoiser = denoiser
         self.ledger = Ledger(Database(home))
         self.catalogue = Catalogue(self.ledger.database)
 
@@ -57,6 +59,23 @@ class Site:
 
     def files(self, folder):
         return files_in(self.path / folder)
+
+
+def age(site, job_id, seconds):
+    """Make the history say that a job's file came this much earlier: no call can set a ctime."""
+    earlier = jobs.c.changed_ns - seconds * 10**9
+    with site.ledger.database.writing() as connection:
+        connection.execute(jobs.update().where(jobs.c.id == job_id).values(changed_ns=earlier))
+
+
+def change_later(path, change, than_ns):
+    """Repeat `change` until it shows, since a file's times move in steps of milliseconds."""
+
+    def has_shown():
+        change()
+        return fingerprint(path).changed_ns > than_ns
+
+    wait_until(has_shown)
 
 
 def after(monkeypatch, owner, name, action):

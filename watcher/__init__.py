@@ -1,0 +1,1 @@
+"""Turns the files that arrive in the inboxes into jobs."""

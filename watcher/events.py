@@ -7,10 +7,13 @@ import logging
 import os
 from pathlib import Path
 from queue import SimpleQueue
+from typing import NamedTuple
 
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
+
+from ..config.home import Inbox, Place
 
 # Not opens and reads, which our own workers cause.
 _WANTED: list[type[events.FileSystemEvent]] = [
@@ -26,38 +29,46 @@ _WANTED: list[type[events.FileSystemEvent]] = [
 log = logging.getLogger(__name__)
 
 
-class Watch(events.FileSystemEventHandler):
-    """Puts each changed path below `folder` on `hints`, with whether it is a folder to scan."""
+class Hint(NamedTuple):
+    inbox: str
+    path: str
+    is_folder: bool
 
-    def __init__(self, folder: Path, hints: SimpleQueue[tuple[str, bool]]) -> None:
-        self._folder, self._hints = folder, hints
+    def place(self, inbox: Inbox) -> Place | None:
+        path = Path(self.path)
+        if not path.is_relative_to(inbox.path):
+            return None
+        return Place(inbox.root, path.relative_to(inbox.path))
+
+
+class Watch(events.FileSystemEventHandler):
+    """Puts a hint on `hints` for each change in a local inbox."""
+
+    def __init__(self, inbox: Inbox, hints: SimpleQueue[Hint]) -> None:
+        self._root = inbox.root
+        self._folder = inbox.path
+        self._hints = hints
         self._observer: BaseObserver | None = None
-        self._watched: tuple[int, int] | None = None
+        self._watched: os.stat_result | None = None
         self._refused = False
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         """Runs in watchdog's thread, which an exception would end silently: so it does no work."""
         if not isinstance(event, events.DirDeletedEvent):
-            self._hints.put((os.fsdecode(event.dest_path or event.src_path), event.is_directory))
+            path = os.fsdecode(event.dest_path or event.src_path)
+            self._hints.put(Hint(self._root, path, event.is_directory))
 
     def ensure(self) -> bool:
         """Whether events are arriving. Starts again if the folder was replaced or a thread died."""
+        if self._refused:
+            return False
         status = self._folder.stat()
-        identity = status.st_dev, status.st_ino
-        if self._refused or (identity == self._watched and self._is_alive()):
-            return not self._refused
+        if self._watched and os.path.samestat(status, self._watched) and self._is_alive():
+            return True
         self.close()
-        self._observer, self._watched = Observer(), identity
-        try:
-            self._observer.schedule(self, str(self._folder), recursive=True, event_filter=_WANTED)
-            self._observer.start()
-        except FileNotFoundError:
-            raise
-        except OSError as error:
-            log.warning("cannot watch %s (%s), so it is polled instead", self._folder, error)
-            self.close()
-            self._refused = True
-        self._hints.put((str(self._folder), True))
+        self._watched = status
+        self._start()
+        self._hints.put(Hint(self._root, str(self._folder), is_folder=True))
         return not self._refused
 
     def close(self) -> None:
@@ -65,7 +76,19 @@ class Watch(events.FileSystemEventHandler):
             self._observer.stop()
         self._observer = None
 
+    def _start(self) -> None:
+        self._observer = Observer()
+        try:
+            self._observer.schedule(self, str(self._folder), recursive=True, event_filter=_WANTED)
+            self._observer.start()
+        except FileNotFoundError:
+            raise
+        except (OSError, RecursionError) as error:  # watchdog recurses into nested folders
+            log.warning("cannot watch %s (%s), so it is polled instead", self._folder, error)
+            self.close()
+            self._refused = True
+
     def _is_alive(self) -> bool:
-        observer = self._observer
-        threads = [observer, *observer.emitters] if observer else []
-        return len(threads) > 1 and all(thread.is_alive() for thread in threads)
+        if self._observer is None or not self._observer.emitters:
+            return False
+        return all(thread.is_alive() for thread in (self._observer, *self._observer.emitters))

@@ -14,8 +14,9 @@ from denoised.config.outcome import Outcome
 from denoised.db import ledger as ledger_module
 from denoised.db.database import Database
 from denoised.db.history import list_jobs, show_job
-from denoised.db.ledger import WINDOW, LeaseLostError
+from denoised.db.ledger import LeaseLostError
 from denoised.db.records import Arrival
+from denoised.db.statements import WINDOW
 from denoised.db.summary import summarise
 from denoised.db.tables import REVISION, metadata
 
@@ -63,7 +64,7 @@ def test_a_file_has_one_open_job_and_is_taken_again_once_that_ends(ledger):
     ((job_id, _, _),) = ledger.heads()
     job = ledger.claim(job_id, "w")
     assert job.fingerprint.size == 2
-    assert len(admit(ledger, "a", size=3)) == 1
+    assert len(admit(ledger, "a", size=3).busy) == 1
     ledger.finish(job, "done")
     admit(ledger, "a", size=2)
     assert len(ledger.heads()) == 1

@@ -9,6 +9,7 @@ from sites import throw
 from watchdog.observers import Observer
 
 from denoised.db.history import list_jobs
+from denoised.storage.local import LocalStore
 from denoised.watcher.settling import Settler
 from denoised.watcher.watcher import Watcher
 
@@ -32,7 +33,8 @@ def watch(home, ledger):
 
 
 def test_a_file_settles_only_once_it_stops_changing(tmp_path):
-    settler, path = Settler(2), put(tmp_path / "a", b"1")
+    settler = Settler(LocalStore(), 2)
+    path = put(tmp_path / "a", b"1")
     settler.notice(path, 0)
     assert settler.take(1.9, 9) == []
     path.write_bytes(b"12")  # with no event

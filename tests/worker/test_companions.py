@@ -1,15 +1,14 @@
-"""Masks, references and sidecars, also when they come late."""
+"""Masks and references, also when they come late."""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import encoded, picture, put, spoil, wait_until
-from sites import CLEAN, A, B
+from helpers import encoded, put, wait_until
+from sites import CLEAN, A, B, age, change_later
 
 from denoised.config.files import fingerprint
 from denoised.config.model_files import SHIPPED
-from denoised.watcher.watcher import Watcher
 from denoised.worker.upkeep.intervening import Intervention
 
 HOLES = np.random.default_rng(0).random(CLEAN.shape) < 0.5
@@ -75,24 +74,27 @@ def test_the_mask_of_a_cancelled_job_serves_only_that_job(site):
     assert (site.job(1)["state"], site.files("failed")) == ("done", [])
 
 
-@pytest.mark.parametrize("is_late", [True, False])
-def test_a_reference_between_two_images_of_one_name_goes_to_the_one_it_shows(site, is_late):
-    other = picture(1, 64, seed=5)
+def test_a_reference_nearer_in_time_to_the_next_image_of_its_name_is_for_that(site):
     site.drop("inbox/awg/a.png", A)
     site.work()
-    put(site.path / "references/awg/a.png", encoded(CLEAN if is_late else other))
-    site.drop("inbox/awg/a.png", encoded(spoil(other)))
-    assert (site.work()["psnr_kind"] == "measured") != is_late
-    assert Path(site.job(1 if is_late else 2)["reference"]).is_file()
+    age(site, 1, 3600)
+    put(site.path / "references/awg/a.png", encoded(CLEAN))
+    site.drop("inbox/awg/a.png", B)
+    assert site.work()["psnr_kind"] == "measured"
+    assert site.job(1)["reference"] is None
+
+
+@pytest.mark.parametrize("first_has_one", [False, True])
+def test_a_reference_nearer_to_the_last_image_is_for_that_unless_it_has_one(site, first_has_one):
+    reference = site.path / "references/awg/a.png"
+    if first_has_one:
+        put(reference, encoded(CLEAN))
+    image = site.drop("inbox/awg/a.png", A)
+    first_came = fingerprint(image).changed_ns
+    site.work()
+    came = fingerprint(put(reference, encoded(CLEAN))).changed_ns
+    change_later(image, lambda: put(image, B), came + (came - first_came))
+    site.drop(image)
+    assert (site.work()["psnr_kind"] == "measured") == first_has_one
+    assert Path(site.job(1)["reference"]).is_file()
     assert site.files("references") == []
-
-
-def test_a_late_sidecar_follows_its_image_and_one_with_no_image_waits(make_site):
-    site = make_site("sidecar_wait_seconds = 0\nsettle_seconds = 0\npoll = true")
-    site.drop("inbox/awg/a.png", A)
-    site.work()
-    for name in ("0.xmp", "a.xmp"):
-        put(site.path / "inbox/awg" / name, b"notes")
-    watcher = Watcher(site.home, site.ledger)
-    wait_until(lambda: watcher.step() or site.files("inbox") == ["awg/0.xmp"])
-    assert site.files("outbox") == site.files("archive") == ["awg/a.png", "awg/a.xmp"]

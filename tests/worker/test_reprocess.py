@@ -1,6 +1,7 @@
 """What is stale, and what becomes of the results that reprocessing replaces."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from sites import CLEAN, A, B, PowerCut, after, throw
 
 from denoised.config.errors import UnavailableError, UsageError
 from denoised.config.model_files import SHIPPED
+from denoised.config.output import Output
+from denoised.config.treatment import Treatment, stored_form
 from denoised.db.catalogue import Catalogue
 from denoised.db.ledger import Ledger
 from denoised.storage import disk
@@ -188,3 +191,35 @@ def test_retention_deletes_only_old_results_that_nobody_edited(site, first, make
         Superseder(site.home, site.catalogue, Roots(site.home, site.catalogue)).prune()
         assert len(site.files("superseded")) == left
     assert site.files("superseded") == ["awg/b.png"]
+
+
+def test_a_treatment_is_stored_by_name_and_without_its_defaults():
+    assert stored_form(Treatment(), Output()) == {}
+    treatment = Treatment("awg", strength=0.5, model=Path("/mnt/own.safetensors"))
+    assert stored_form(treatment, Output("png")) == {
+        "noise": "awg",
+        "strength": 0.5,
+        "model": "own.safetensors",
+        "format": "png",
+    }
+
+
+def test_an_engine_that_does_not_treat_an_originals_noise_fails_that_job_alone(site, make_site):
+    site.drop("inbox/camera/a.png", A)
+    site.work()
+    site = make_site("engine = 'mlp'")
+    assert reprocess(site) == ["settings changed"]
+    assert "mlp does not treat camera" in site.work()["error"]
+
+
+def test_a_jobs_own_treatment_is_used_and_outlasts_reprocessing(site, first, make_site):
+    survey = Survey(site.home, site.ledger, Scope(site.path / "archive", force=True))
+    (stale,) = next(survey.batches())
+    site.ledger.enqueue([replace(stale.redo, own_treatment={"strength": 0.25, "sigma": 10})])
+    job = site.work()
+    assert (job["details"]["strength"], job["sigma"]) == (0.25, pytest.approx(10))
+    assert reprocess(site) == reprocess(make_site(WEAKER)) == []
+    site = make_site("format = 'tiff'")
+    assert reprocess(site) == ["settings changed"]
+    job = site.work()
+    assert (job["details"]["strength"], Path(job["output"]).suffix) == (0.25, ".tif")

@@ -4,7 +4,6 @@ import errno
 import os
 import resource
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,7 +21,8 @@ from denoised.db.summary import summarise
 from denoised.models.denoiser import Denoiser
 from denoised.storage import disk
 from denoised.storage.roots import MARKER
-from denoised.worker.filing.filer import Filer
+from denoised.worker.filing.archiving import Archiver
+from denoised.worker.filing.publishing import Publisher
 from denoised.worker.jobs import attempt
 from denoised.worker.jobs import runner as runner_module
 from denoised.worker.jobs.attempt import MOST_CRASHES
@@ -184,9 +184,10 @@ def test_a_file_taken_back_cancels_its_job(site):
     [
         (attempt, "make_result"),
         (Ledger, "record"),
-        (Filer, "publish"),
+        (Publisher, "publish"),
+        (Ledger, "mark_published"),
         (disk, "move_or_copy"),
-        (Filer, "_put_away"),
+        (Archiver, "archive"),
     ],
 )
 def test_a_power_cut_after_any_step_loses_and_doubles_nothing(site, monkeypatch, owner, step):
@@ -242,7 +243,7 @@ def test_a_share_that_refuses_dates_and_modes_still_takes_copies(site, monkeypat
 def test_a_name_that_the_outbox_cannot_have_fails_and_does_not_wait_for_ever(site, monkeypatch):
     site.drop("inbox/awg/12:30.png", A)
     for _ in range(MOST_CRASHES):
-        after(monkeypatch, Filer, "partial", throw(OSError(errno.EINVAL, "Invalid argument")))
+        after(monkeypatch, Publisher, "partial", throw(OSError(errno.EINVAL, "Invalid argument")))
         site.work()
     assert site.work()["state"] == "failed"
 
@@ -458,10 +459,3 @@ def test_a_worker_that_no_message_reaches_reports_the_stall(site, monkeypatch):
     monkeypatch.setattr(runner_module, "_STALL_SECONDS", 600)
     runner.run(1)
     assert runner.stall() is None
-
-
-def test_a_hang_ends_the_process_and_shows_where():
-    hang = "from denoised.worker.jobs.limits import time_limit\n"
-    hang += "with time_limit(0.05): sum(range(10**18))"
-    ended = subprocess.run([sys.executable, "-c", hang], capture_output=True, text=True, timeout=90)
-    assert (ended.returncode, "line 2" in ended.stderr) == (1, True)

@@ -13,7 +13,8 @@ import psutil
 from ...config.home import Home
 from ...db.records import Job
 
-_SHOWN_BYTES = 500
+_SHOWN_BYTES = 500  # from the end of its error output: enough for the last line or two
+_KILL_SECONDS = 1  # a process that hangs on a share cannot die, and is left behind
 log = logging.getLogger(__name__)
 
 
@@ -30,21 +31,29 @@ def run_hook(home: Home, job: Job, paths: Sequence[Path]) -> None:
 
 
 def _run(command: list[str], home: Home, environment: dict[str, str]) -> str | None:
+    """What went wrong, if anything did."""
     seconds = home.settings.after_job_seconds
     # A file, since a pipe would keep us waiting for whatever the command left running.
     with tempfile.TemporaryFile() as errors:
-        quiet = subprocess.DEVNULL
         process = subprocess.Popen(
-            command, cwd=home.path, env=environment, stdin=quiet, stdout=quiet, stderr=errors
+            command,
+            cwd=home.path,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
         )
         try:
             status = process.wait(seconds)
         except subprocess.TimeoutExpired:
             _kill_family(process)
             return f"was stopped after {seconds:g} s"
-        errors.seek(max(0, errors.seek(0, os.SEEK_END) - _SHOWN_BYTES))
-        said = errors.read(_SHOWN_BYTES).decode(errors="replace").strip()
-    return f"ended with status {status}: {said}" if status else None
+        if status == 0:
+            return None
+        length = errors.seek(0, os.SEEK_END)
+        errors.seek(max(0, length - _SHOWN_BYTES))
+        message = errors.read(_SHOWN_BYTES).decode(errors="replace").strip()
+    return f"ended with status {status}: {message}"
 
 
 def _kill_family(process: "subprocess.Popen[bytes]") -> None:
@@ -53,4 +62,4 @@ def _kill_family(process: "subprocess.Popen[bytes]") -> None:
         with suppress(psutil.Error):
             each.kill()
     with suppress(subprocess.TimeoutExpired):
-        process.wait(1)
+        process.wait(_KILL_SECONDS)

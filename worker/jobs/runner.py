@@ -2,8 +2,6 @@
 
 import errno
 import logging
-import math
-import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,9 +13,10 @@ from ...config.outcome import State
 from ...db.ledger import LeaseLostError, Ledger
 from ...db.records import Job
 from ...models.denoiser import Denoiser
-from ..filing.filer import Filer
-from .attempt import Attempt, Workshop, wait
+from .attempt import Attempt
 from .hook import run_hook
+from .readiness import wait
+from .workshop import Workshop
 
 _STALL_SECONDS = 20  # several times what sending a lost id again takes
 # These say that a file's name cannot be used where it has to go.
@@ -29,8 +28,6 @@ _NAME_FAULTS = (
     errno.EINVAL,
     errno.EILSEQ,
 )
-# NumPy, which writes uncompressed TIFFs, reports a full disk with no error number.
-_SHORT_WRITE = re.compile(r"\d+ requested and \d+ written|Not enough free space")
 log = logging.getLogger(__name__)
 
 
@@ -46,13 +43,17 @@ class Runner:
         queues: Sequence[str],
         abandon: Callable[[], None] = lambda: None,
     ) -> None:
-        self._home, self._ledger, self._name, self._abandon = home, ledger, name, abandon
-        self._workshop = Workshop(home, ledger, Filer(home, ledger), denoiser, queues)
+        self._home = home
+        self._ledger = ledger
+        self._name = name
+        self._queues = queues
+        self._abandon = abandon
+        self._workshop = Workshop(home, ledger, denoiser, queues)
         self._current: Attempt | None = None
-        self._stranded: set[Job] = set()  # ours still, as the database was away when we let go
+        self._stranded: list[Job] = []  # still leased, as the database was away when they ended
         self._lock = threading.Lock()
         self._idle_since: float | None = time.monotonic()
-        self._unneeded_at = 0.0  # when its queues were last seen empty
+        self._queues_empty_at = 0.0
 
     def keep_leases(self) -> None:
         """Called from another thread."""
@@ -62,22 +63,24 @@ class Runner:
             self._ledger.defer(job, 0, "the database was not available")
             with self._lock:
                 self._stranded.remove(job)
-        if (attempt := self._current) and not self._ledger.renew(attempt.job):
+        attempt = self._current
+        if attempt and not self._ledger.renew(attempt.job):
             attempt.abandon(self._abandon)
 
     def stall(self) -> str | None:
         """Called from another thread. A connection to the broker can die without a sign."""
-        queues = self._workshop.queues
-        if self._idle_since and not any(queue in queues for *_, queue in self._ledger.heads()):
-            self._unneeded_at = time.monotonic()
-        since = max(self._idle_since or math.inf, self._unneeded_at)
-        if time.monotonic() - since < _STALL_SECONDS:
+        idle_since = self._idle_since
+        if idle_since is None:
+            return None
+        if not any(head.queue in self._queues for head in self._ledger.heads()):
+            self._queues_empty_at = time.monotonic()
+        if time.monotonic() - max(idle_since, self._queues_empty_at) < _STALL_SECONDS:
             return None
         return "jobs are waiting but none reaches it; check the broker and scheduler, or restart it"
 
     def run(self, job_id: int) -> None:
         try:
-            job = self._ledger.claim(job_id, self._name, self._workshop.queues)
+            job = self._ledger.claim(job_id, self._name, self._queues)
         except UnavailableError:
             return  # the scheduler reports it, and sends the id again
         if job is None:
@@ -90,7 +93,7 @@ class Runner:
             except UnavailableError as error:
                 log.warning("%s", error)
                 with self._lock:
-                    self._stranded.add(job)
+                    self._stranded.append(job)
             finally:
                 self._idle_since = time.monotonic()
 
@@ -110,15 +113,21 @@ class Runner:
             self._current = None
 
     def _call_hook(self, job: Job) -> None:
-        ended = self._ledger.job(job.id) if self._home.settings.after_job else None
-        if ended and ended.attempt == job.attempt and ended.state in (State.DONE, State.FAILED):
-            filing = self._ledger.filing(job) if ended.state == State.DONE else None
-            places = [ended.original or ended.place, *([filing.output] if filing else [])]
-            run_hook(self._home, ended, list(map(self._home.locate, places)))
+        if not self._home.settings.after_job:
+            return
+        ended = self._ledger.job(job.id)
+        if ended is None or ended.attempt != job.attempt:
+            return
+        places = [ended.original or ended.place]
+        if ended.state == State.DONE and (filing := self._ledger.filing(job)):
+            places.append(filing.output)
+        if ended.state in (State.DONE, State.FAILED):
+            run_hook(self._home, ended, [self._home.locate(place) for place in places])
 
 
 def _will_pass(error: Exception) -> bool:
     """Whether the disk, a share or a server is at fault, and not this file or its name."""
-    if not isinstance(error, OSError):
-        return isinstance(error, UnavailableError | ModelError)
-    return error.errno not in _NAME_FAULTS if error.errno else bool(_SHORT_WRITE.match(str(error)))
+    if isinstance(error, OSError):
+        # Image libraries raise `OSError` with no number for what is wrong with a file.
+        return error.errno is not None and error.errno not in _NAME_FAULTS
+    return isinstance(error, UnavailableError | ModelError)

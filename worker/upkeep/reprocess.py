@@ -1,42 +1,31 @@
-"""Finds the originals in a folder whose results are stale, and queues them behind live work."""
+"""Finds the originals in a folder whose results are stale, to be queued behind live work."""
 
+import errno
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from ...config.errors import UnavailableError, UsageError
-from ...config.files import Fingerprint, fingerprint, walk
+from ...config.files import Fingerprint
 from ...config.home import COMPANIONS, Home, Place
-from ...config.model_files import current_labels
 from ...config.noises import AUTO, NOISES
-from ...config.outcome import State
 from ...db.catalogue import Catalogue
 from ...db.ledger import Ledger
 from ...db.records import Arrival, Entry, Redo, standing
+from ...db.tables import is_indexable
 from ...imaging.writing import IMAGE_SUFFIXES
+from ...storage.local import open_store
 from ...storage.roots import Roots
-from ..filing.routes import recipe
+from ..filing.routes import with_own_treatment
+from .staleness import Original, Reason, Skip, Staleness
 
-NEW, CHANGED, SETTINGS, MODEL, MISSING, FORCED = _REASONS = (
-    "never processed",
-    "file changed",
-    "settings changed",
-    "model changed",
-    "result missing",
-    "forced",
-)
-FRESH, BUSY, FAILED_BEFORE, ORPHANED = (
-    "up to date",
-    "already queued",
-    "failed before",
-    "its inbox has left the settings",
-)
-_BATCH = 500
+_BATCH = 500  # files whose histories are read in one query
+_ARCHIVE = Place("archive")
+_COMPANION_FOLDERS = [_ARCHIVE / f"{kind}s" for kind in COMPANIONS]
 
 
 @dataclass(frozen=True)
@@ -51,25 +40,28 @@ class Scope:
 
 @dataclass(frozen=True)
 class Stale:
-    reason: str
+    reason: Reason
     redo: Redo
 
 
-@dataclass
+@dataclass(frozen=True)
 class Findings:
     """What a survey passed over."""
 
-    skipped: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[Skip] = field(default_factory=Counter)
     unreadable: list[OSError] = field(default_factory=list)
 
 
 def check_scope(home: Home, scope: Scope) -> None:
     """Only originals that stay where they are can be reprocessed, and never results."""
     root = home.places(scope.folder)[0].parts[0]
-    own = root == "archive" or (root in home.inboxes and home.inboxes[root].keep)
-    if own and scope.noise:
-        raise UsageError(f"files in {scope.folder} keep the noise type that they were dropped as")
-    for name, folder in () if own else (*home.roots.items(), ("state", home.state)):
+    if root == "archive" or (root in home.inboxes and home.inboxes[root].keep):
+        if scope.noise:
+            raise UsageError(
+                f"files in {scope.folder} keep the noise type that they were dropped as"
+            )
+        return
+    for name, folder in (*home.roots.items(), ("state", home.state)):
         if folder.is_relative_to(scope.folder) or scope.folder.is_relative_to(folder):
             raise UsageError(
                 f"{scope.folder} overlaps {name} ({folder}); reprocess the archive, "
@@ -82,10 +74,16 @@ class Survey:
 
     def __init__(self, home: Home, ledger: Ledger, scope: Scope) -> None:
         check_scope(home, scope)
-        self._home, self._scope, self._catalogue = home, scope, Catalogue(ledger.database)
-        self._roots, self._place = Roots(home, self._catalogue), home.places(scope.folder)[0]
-        self._root = self._place.parts[0]
-        self._labels = cache(self._current_labels)
+        self._home = home
+        self._scope = scope
+        self._store = open_store(home)
+        self._catalogue = Catalogue(ledger.database)
+        self._roots = Roots(home, self._catalogue)
+        self._staleness = Staleness(
+            home, self._roots, force=scope.force, restore_missing=scope.restore_missing
+        )
+        self._top = home.places(scope.folder)[0]
+        self._root = self._top.parts[0]
         self.findings = Findings()
 
     def batches(self, most: int | None = None) -> Iterator[list[Stale]]:
@@ -93,116 +91,118 @@ class Survey:
         places = self._places()
         while most != 0 and (batch := list(islice(places, _BATCH))):
             histories = self._catalogue.histories(batch)
-            judged = (self._judge(place, histories.get(place, [])) for place in batch)
-            stale = list(islice(filter(None, judged), most))
-            most = most and most - len(stale)
+            examined = (self._examine(place, histories.get(place, [])) for place in batch)
+            stale = list(islice(filter(None, examined), most))
+            if most is not None:
+                most -= len(stale)
             yield stale
 
     def _places(self) -> Iterator[Place]:
-        folder = self._roots.mounted(self._place)
-        if not folder.exists() and self._place != Place("archive"):
+        top = self._roots.mounted(self._top)
+        if self._store.is_folder(top):
+            places = self._store.list(top, self.findings.unreadable)
+        elif self._store.exists(top):
+            places = [top]
+        elif top == _ARCHIVE:  # nothing has been archived yet
+            return
+        else:
+            folder = self._home.describe(top)
             raise UnavailableError(f"{folder} is missing: check the path, or mount the share")
-        kept_with_originals = [("archive", f"{kind}s") for kind in COMPANIONS]
-        for path in walk(folder, self.findings.unreadable) if folder.is_dir() else [folder]:
-            place = self._place / path.relative_to(folder)
-            if place.parts[:2] not in kept_with_originals:
+        for place in places:
+            if not any(map(place.is_relative_to, _COMPANION_FOLDERS)):
                 yield place
 
-    def _judge(self, place: Place, history: Sequence[Entry]) -> Stale | None:
+    def _examine(self, place: Place, history: list[Entry]) -> Stale | None:
         if not history and place.suffix.lower() not in IMAGE_SUFFIXES:
             return None
         try:
-            seen = fingerprint(self._home.locate(place))
+            version = self._version(place, history)
         except OSError as error:
             self.findings.unreadable.append(error)
             return None
-        if seen is None:
+        if version is None:
             return None
-        inbox, noise = self._handling(place, history)
-        verdict = self._verdict(seen, history, inbox, noise)
-        if verdict in _REASONS:
-            return Stale(verdict, self._redo(place, seen, history, inbox, noise))
+        original = Original(
+            place=place,
+            version=version,
+            history=history,
+            inbox=self._inbox(history),
+            noise=self._noise(place, history),
+        )
+        verdict = self._staleness.of(original)
+        if isinstance(verdict, Reason):
+            return Stale(verdict, self._redo(original))
         self.findings.skipped[verdict] += 1
         return None
 
-    def _handling(self, place: Place, history: Sequence[Entry]) -> tuple[str, str]:
-        """The inbox whose settings apply, and the noise type."""
+    def _version(self, place: Place, history: list[Entry]) -> Fingerprint | None:
+        if not history and not is_indexable(place):
+            path = self._home.describe(place)
+            raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG), path)
+        return self._store.version(place)
+
+    def _inbox(self, history: list[Entry]) -> str:
+        """The inbox whose settings apply."""
         if self._root in self._home.inboxes:
-            return self._root, self._home.route(place).noise
+            return self._root
         if history:
             job = history[-1].job
-            return job.inbox or job.place.parts[0], self._scope.noise or job.folder
-        return "inbox", self._archived_as(place) or self._scope.noise or AUTO
+            return job.inbox or job.place.parts[0]
+        return "inbox"
 
-    def _archived_as(self, place: Place) -> str | None:
-        root, *folders = place.parent.parts
-        return folders[0] if root == "archive" and folders and folders[0] in NOISES else None
+    def _noise(self, place: Place, history: list[Entry]) -> str:
+        if self._root in self._home.inboxes:
+            return self._home.route(place).noise
+        if history:
+            return self._scope.noise or history[-1].job.folder
+        return _archived_as(place) or self._scope.noise or AUTO
 
-    def _verdict(self, seen: Fingerprint, history: Sequence[Entry], inbox: str, noise: str) -> str:
-        if inbox not in self._home.inboxes:
-            return ORPHANED
-        if any(job.state in (State.QUEUED, State.RUNNING) for job, _ in history):
-            return BUSY
-        if self._scope.force:
-            return FORCED
-        job, result = next(
-            (e for e in history[::-1] if e.job.state in (State.DONE, State.FAILED)), (None, None)
-        )
-        if job is None:
-            return NEW
-        if self._has_changed(seen, job.fingerprint):
-            return CHANGED
-        if job.state == State.FAILED or result is None:
-            return FAILED_BEFORE
-        if result.treatment != recipe(self._home.inboxes[inbox].handling, noise):
-            return SETTINGS
-        used = {label for label in (result.model or "").split(", ") if "@" in label}
-        if used - self._labels(inbox):
-            return MODEL
-        return MISSING if self._scope.restore_missing and self._is_missing(history) else FRESH
-
-    def _has_changed(self, seen: Fingerprint, then: Fingerprint) -> bool:
-        """In the archive a change is damage, which is for `dctl verify` to find."""
-        return self._root != "archive" and seen[:2] != then[:2]
-
-    def _is_missing(self, history: Sequence[Entry]) -> bool:
-        result = standing(history)
-        return result is None or not os.path.lexists(self._roots.mounted(result.output))
-
-    def _current_labels(self, inbox: str) -> set[str]:
-        treatment = self._home.inboxes[inbox].handling.treatment(AUTO)
-        return current_labels(treatment, self._home.models)
-
-    def _redo(
-        self, place: Place, seen: Fingerprint, history: Sequence[Entry], inbox: str, noise: str
-    ) -> Redo:
-        archived = self._root == "archive" and bool(history)  # and so known to be whole
-        changed_at = 0 if archived else min(time.time(), seen.changed_ns / 1e9)
-        settled_at = changed_at + self._home.settings.settle_seconds
-        same = [e for e in history if not self._has_changed(seen, e.job.fingerprint)]
-        kept = {
-            kind: next(filter(None, (getattr(job, kind) for job, _ in same[::-1])), None)
-            for kind in COMPANIONS
-        }
+    def _redo(self, original: Original) -> Redo:
+        now = time.time()
+        changed_at = min(now, original.version.changed_at)
+        if original.is_archived and original.history:  # and so known to be whole
+            changed_at = 0
+        not_before = changed_at + self._home.settings.settle_seconds
+        if not_before <= now:
+            not_before = 0  # or it would queue behind the jobs that have not had to wait
+        own = original.own_treatment
+        inbox = with_own_treatment(self._home, self._home.inboxes[original.inbox], own)
+        newest_first = [job for job, _ in reversed(original.history_of_version)]
         return Redo(
-            Arrival(place, noise, seen, self._home.inboxes[inbox].queue(noise)),
-            inbox=inbox,
-            target=self._target(place, noise, history, same),
+            file=Arrival(
+                original.place, original.noise, original.version, inbox.queue(original.noise)
+            ),
+            inbox=original.inbox,
+            target=self._target(original),
             unchanged_since=changed_at,
-            not_before=settled_at if settled_at > time.time() else 0,
-            **kept,
+            not_before=not_before,
+            reference=next((job.reference for job in newest_first if job.reference), None),
+            mask=next((job.mask for job in newest_first if job.mask), None),
+            own_treatment=own,
         )
 
-    def _target(
-        self, place: Place, noise: str, history: Sequence[Entry], same: Sequence[Entry]
-    ) -> Place:
+    def _target(self, original: Original) -> Place:
         """The result of this version of the file, or else the name that a first one would have."""
-        result = standing(history)
+        place = original.place
+        result = standing(original.history)
         if result and result.output.parts[0] in self._home.roots:
-            return result.output if standing(same) else result.output.with_name(place.name)
+            if standing(original.history_of_version):
+                return result.output
+            return result.output.with_name(place.name)
         if self._root in self._home.inboxes:
             return self._home.route(place).output
-        if self._root == "archive":
-            return Place("outbox", noise, *place.parts[2 if self._archived_as(place) else 1 :])
-        below = place.name if place == self._place else place.relative_to(self._place)
-        return Place("outbox", noise, below)
+        if original.is_archived:
+            top = _ARCHIVE / (_archived_as(place) or "")
+        elif place == self._top:
+            top = place.parent
+        else:
+            top = self._top
+        return Place("outbox", original.noise, place.relative_to(top))
+
+
+def _archived_as(place: Place) -> str | None:
+    """The noise type whose folder in the archive holds `place`."""
+    root, *folders = place.parent.parts
+    if root == "archive" and folders and folders[0] in NOISES:
+        return folders[0]
+    return None

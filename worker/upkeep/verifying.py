@@ -2,24 +2,34 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 
 from ...config.errors import UnavailableError
 from ...config.home import Home, Place
 from ...db.catalogue import Catalogue
 from ...db.records import Job, Result
-from ...storage import disk
+from ...storage.local import open_store
 from ...storage.roots import Roots
 
-ORIGINAL, RESULT = "original", "result"
-INTACT, CHANGED, MISSING, UNREADABLE = "intact", "changed", "missing", "unreadable"
+
+class Kind(StrEnum):
+    ORIGINAL = "original"
+    RESULT = "result"
+
+
+class Status(StrEnum):
+    INTACT = "intact"
+    CHANGED = "changed"
+    MISSING = "missing"
+    UNREADABLE = "unreadable"
 
 
 @dataclass(frozen=True)
 class Check:
     job: int
-    kind: str
+    kind: Kind
     path: str
-    status: str
+    status: Status
     detail: str | None = None
 
 
@@ -27,38 +37,42 @@ class Verifier:
     """Safe beside a running daemon. Each file is read once, however many jobs it has had."""
 
     def __init__(self, home: Home, catalogue: Catalogue) -> None:
-        self._home, self._catalogue, self._roots = home, catalogue, Roots(home, catalogue)
-        self._seen: set[str] = set()
+        self._home = home
+        self._catalogue = catalogue
+        self._roots = Roots(home, catalogue)
+        self._store = open_store(home)
+        self._checked: set[str] = set()  # places as text, which takes a fraction of the memory
 
     def checks(self) -> Iterator[list[Check]]:
         """For each done job, newest first, the checks of the files that no later job has had."""
         for job, result in self._catalogue.done():
-            yield list(self._check_job(job, result)) if result else []
+            yield list(self._check_job(job, result))
 
-    def _check_job(self, job: Job, result: Result) -> Iterator[Check]:
-        if job.original and job.original.parts[0] == "archive" and self._is_new(job.original):
-            yield self._check(job, ORIGINAL, job.original, result.input_sha256)
-        if result.superseded_at is None and self._is_new(result.output):
-            check = self._check(job, RESULT, result.output, result.output_sha256)
-            if check.status == INTACT or not self._was_replaced(job, result):
+    def _check_job(self, job: Job, result: Result | None) -> Iterator[Check]:
+        if result is None:
+            return
+        original = job.original
+        if original and original.parts[0] == "archive" and str(original) not in self._checked:
+            yield self._check(job, Kind.ORIGINAL, original, result.input_sha256)
+        if result.superseded_at is None and str(result.output) not in self._checked:
+            check = self._check(job, Kind.RESULT, result.output, result.output_sha256)
+            if check.status == Status.INTACT or not self._was_replaced(job, result):
                 yield check
-
-    def _is_new(self, place: Place) -> bool:
-        count = len(self._seen)
-        self._seen.add(str(place))
-        return len(self._seen) > count
 
     def _was_replaced(self, job: Job, result: Result) -> bool:
         """By a worker, since this job's row was read."""
-        *_, (latest, now) = self._catalogue.made_at(result.output)
-        return latest.id != job.id or now != result
+        latest = self._catalogue.made_at(result.output)[-1]
+        return latest.job.id != job.id or latest.result != result
 
-    def _check(self, job: Job, kind: str, place: Place, digest: str) -> Check:
-        detail = None
+    def _check(self, job: Job, kind: Kind, place: Place, sha256: str) -> Check:
+        self._checked.add(str(place))
+        path = self._home.describe(place)
         try:
-            status = INTACT if disk.sha256(self._roots.mounted(place)) == digest else CHANGED
+            found = self._store.sha256(self._roots.mounted(place))
         except FileNotFoundError:
-            status = MISSING
+            return Check(job.id, kind, path, Status.MISSING)
         except (OSError, UnavailableError) as error:
-            status, detail = UNREADABLE, str(error)
-        return Check(job.id, kind, self._home.describe(place), status, detail)
+            return Check(job.id, kind, path, Status.UNREADABLE, str(error))
+        if found != sha256:
+            return Check(job.id, kind, path, Status.CHANGED)
+        return Check(job.id, kind, path, Status.INTACT)
