@@ -79,9 +79,10 @@ def print_json(value: object, *, one_line: bool = False) -> None:
 def print_json_array(records: Iterable[object]) -> None:
     """A record a line, as they come."""
     sys.stdout.write("[")
+    encoder = json.JSONEncoder(check_circular=False)  # that check slows a long listing
     separator = "\n"
     for record in records:
-        sys.stdout.write(separator + json.dumps(record))
+        sys.stdout.write(separator + encoder.encode(record))
         separator = ",\n"
     click.echo("\n]")
 

@@ -34,8 +34,7 @@ COLUMNS = (
     "output_sha256",
 )
 _USERS_TEXT = ("input", "output", "original", "model", "error", "remedy")
-# Where the list separator is a semicolon, as in much of Europe, a cell also starts after one.
-_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@])""")
+_FORMULA = re.compile(r"""[\s"]*[=+\-@]""")
 
 
 def write_csv(records: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
@@ -55,4 +54,9 @@ def write_csv(records: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
 
 
 def _without_formulas(text: str) -> str:
-    return _FORMULA.sub(r"\1'", printable(text))
+    """Where the list separator is a semicolon, as in much of Europe, each one starts a cell."""
+    cells = printable(text).split(";")
+    for index, cell in enumerate(cells):
+        if _FORMULA.match(cell):
+            cells[index] = f"'{cell}"
+    return ";".join(cells)

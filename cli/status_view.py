@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 
 from ..config.logs import printable
 from ..config.outcome import State
-from ..db.presence import STARTING
+from ..db.parts import STARTING
 from ..db.status import Counts, Part, Status, TroubledJob
 from ..web.phrases import counted, short_path
 from .views import WIDTH, table

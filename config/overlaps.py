@@ -56,18 +56,19 @@ class _Mount:
 def refuse_overlaps(folders: Sequence[Folder]) -> None:
     mounts = _read_mounts()
     paths = {folder: set(_paths_into(folder, mounts)) for folder in folders}
+    enclosing = {folder: _with_parents(paths[folder]) for folder in folders}
     for outer, inner in permutations(folders, 2):
         if inner.role in _MAY_HOLD.get(outer.role, ()):
             continue
-        if _any_inside(paths[inner], paths[outer]):
+        if paths[outer] & enclosing[inner]:
             raise UsageError(
                 f"{inner.name} ({inner.path}) and {outer.name} ({outer.path}) overlap; "
                 "move one of them"
             )
 
 
-def _any_inside(inner_paths: set[Path], outer_paths: set[Path]) -> bool:
-    return any(not outer_paths.isdisjoint((path, *path.parents)) for path in inner_paths)
+def _with_parents(paths: set[Path]) -> set[Path]:
+    return paths.union(*(path.parents for path in paths))
 
 
 def _paths_into(folder: Folder, mounts: Sequence[_Mount]) -> Iterator[Path]:

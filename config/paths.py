@@ -24,12 +24,16 @@ def check_path(path: Path) -> Path:
         )
     if "\0" in text:
         raise UsageError(f"the path {text!r} holds a zero byte")
-    if any(len(os.fsencode(name)) > _LONGEST_NAME_BYTES for name in path.parts):
+    try:
+        encoded = os.fsencode(text)
+    except UnicodeEncodeError:
+        raise UsageError(f"this locale cannot spell the path {text}; set PYTHONUTF8=1") from None
+    if any(len(name) > _LONGEST_NAME_BYTES for name in encoded.split(b"/")):
         raise UsageError(
             f"the path {abbreviated(path)} is too long: "
             f"each name in it may have {_LONGEST_NAME_BYTES} bytes"
         )
-    if len(os.fsencode(text)) >= _PATH_LIMIT_BYTES:
+    if len(encoded) >= _PATH_LIMIT_BYTES:
         raise UsageError(
             f"the path {abbreviated(path)} is too long: it may have {_PATH_LIMIT_BYTES - 1:,} bytes"
         )

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -27,13 +27,12 @@ JsonObject = dict[str, Any]
 _DETECTED = sa.case((jobs.c.queue.not_in(ENGINE_QUEUES), jobs.c.queue))
 TREATED = sa.func.coalesce(results.c.noise, _DETECTED, jobs.c.folder)
 
-_BATCH = 2000  # rows: a few megabytes, and a transaction of a few hundredths of a second
+_BATCH = 500  # rows; with many more alive at once, the garbage collector slows a long listing
 _MOST_ID_DIGITS = 9  # a longer number may not fit PostgreSQL's integer, and is taken as a name
 _OUTCOME_FIELDS = tuple(field.name for field in fields(Outcome))
 
 
-@dataclass(frozen=True)
-class JobRecord:
+class JobRecord(NamedTuple):  # quicker to make than a frozen dataclass, and a history has millions
     """The manual's page on commands describes each field. Times are seconds since the epoch."""
 
     id: int
@@ -57,7 +56,7 @@ class JobRecord:
 
     def as_json(self) -> JsonObject:
         """With the outcome's fields beside the job's own, and null where there is no result."""
-        record = vars(self).copy()
+        record = self._asdict()
         del record["outcome"]
         for key in ("created_at", "finished_at", "superseded_at"):
             record[key] = timestamp(record[key])
@@ -129,8 +128,8 @@ _OUTCOME_COLUMNS = tuple(map(_outcome_column, _OUTCOME_FIELDS))
 _RECORDS: sa.Select[*tuple[Any, ...]] = sa.select(
     jobs.c.id,
     results.c.job_id.is_not(None),
-    # As text: making paths of them would take most of the time of a long listing.
-    *(sa.type_coerce(column, AnyText) for column in _PLACE_COLUMNS),
+    # As stored: making paths of them, or decoding the many nulls, would slow a long listing.
+    *(sa.type_coerce(column, sa.Text) for column in _PLACE_COLUMNS),
     *_JOB_COLUMNS,
     *_OUTCOME_COLUMNS,
 ).select_from(jobs.outerjoin(results))
@@ -141,7 +140,7 @@ _JOB_END = _PLACES_END + len(_JOB_COLUMNS)
 def timestamp(seconds: float | None) -> str | None:
     if seconds is None:
         return None
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+    return datetime.fromtimestamp(seconds, UTC).isoformat("T", "milliseconds")
 
 
 def matching(selection: Selection) -> sa.ColumnElement[bool]:
@@ -185,16 +184,18 @@ def newest(
     def folder_of(root: str) -> str:
         return home.describe(Place(root)).rstrip("/")
 
+    decode = AnyText().process_result_value
+
     def path_of(place: str) -> str:
-        root, _, below = place.partition("/")
+        root, _, below = decode(place, connection.dialect).partition("/")
         return f"{folder_of(root)}/{below}"
 
     query = _RECORDS.where(which).order_by(jobs.c.id.desc()).limit(limit)
     records = []
     for job_id, has_result, *values in connection.execute(query).all():
-        paths: list[Any] = [place and path_of(place) for place in values[:_PLACES_END]]
+        paths = [place and path_of(place) for place in values[:_PLACES_END]]
         outcome = Outcome(*values[_JOB_END:]) if has_result else None
-        records.append(JobRecord(job_id, *paths, *values[_PLACES_END:_JOB_END], outcome=outcome))
+        records.append(JobRecord._make([job_id, *paths, *values[_PLACES_END:_JOB_END], outcome]))
     return records
 
 

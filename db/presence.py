@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from enum import StrEnum
 from typing import Self
 
 import psutil
@@ -17,19 +16,11 @@ from ..config.errors import UnavailableError
 from ..config.logs import without_passwords
 from .database import Database
 from .ledger import Ledger
+from .parts import BEAT_SECONDS, SILENT_SECONDS
 from .tables import parts
 
-BEAT_SECONDS = 3
-SILENT_SECONDS = 4 * BEAT_SECONDS  # a part that has missed this many heartbeats counts as dead
-STARTING = "starting"  # a worker's device, until it has loaded torch and chosen one
 _CLOCK_SLACK_SECONDS = 2  # Linux gives a process's start to about a second
 log = logging.getLogger(__name__)
-
-
-class PartKind(StrEnum):
-    WATCHER = "watcher"
-    SCHEDULER = "scheduler"
-    WORKER = "worker"
 
 
 def part_name(kind: str, pid: int | None = None) -> str:

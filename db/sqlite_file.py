@@ -1,5 +1,6 @@
 """The database of a single machine: an SQLite file, which a user can damage or delete."""
 
+import json
 import os
 import sqlite3
 from pathlib import Path
@@ -17,6 +18,7 @@ _BUSY_SECONDS = 60  # how long a writer waits for another, which may be migratin
 _SIDE_FILE_SUFFIXES = ("-wal", "-shm")
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _PRIMARY_CODE_MASK = 0xFF  # an extended result code has its primary code in the low byte
+_JSON_DECODER = json.JSONDecoder()
 
 
 class SqliteFile:
@@ -32,7 +34,7 @@ class SqliteFile:
 
     def make_engine(self, url: sa.URL) -> sa.Engine:
         arguments = {"timeout": _BUSY_SECONDS, "isolation_level": None}
-        engine = sa.create_engine(url, connect_args=arguments)
+        engine = sa.create_engine(url, connect_args=arguments, json_deserializer=_parse_json)
         event.listen(engine, "connect", _prepare)
         event.listen(engine, "begin", _begin)
         return engine
@@ -92,6 +94,12 @@ def _check_version() -> None:
             "later; install denoised in a Python from conda-forge, which brings its own SQLite, "
             "or set database_url to a PostgreSQL database"
         )
+
+
+def _parse_json(text: str) -> object:
+    """`json.loads` also skips white space at each end, which is slow over a long history."""
+    value, _end = _JSON_DECODER.raw_decode(text)
+    return value
 
 
 def _prepare(connection: sqlite3.Connection, _: object) -> None:

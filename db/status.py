@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 from ..config.outcome import State
 from .history import JsonObject, timestamp
-from .presence import PartKind
+from .parts import PartKind
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ..config.outcome import PsnrKind, State
 from ..config.settings import FILE_NAME, Settings
 from .database import Database
 from .history import JsonObject
-from .presence import SILENT_SECONDS, PartKind
+from .parts import SILENT_SECONDS, PartKind
 from .records import REPROCESSING
 from .status import Counts, Gains, Part, ScheduleStatus, Status, TroubledJob
 from .tables import has_error, is_open, jobs, parts, schedules, tallies

@@ -8,7 +8,7 @@ from ..config.errors import UnavailableError, UsageError
 from ..config.home import Home
 from ..config.outcome import PsnrKind
 from ..db.monitor import Monitor
-from ..db.presence import PartKind
+from ..db.parts import PartKind
 from ..db.status import Status
 
 if TYPE_CHECKING:

@@ -12,7 +12,8 @@ from ..config.home import Home
 from ..db.catalogue import Catalogue
 from ..db.database import await_database
 from ..db.ledger import Ledger
-from ..db.presence import PartKind, Presence, part_name
+from ..db.parts import PartKind
+from ..db.presence import Presence, part_name
 from ..db.timetable import Timetable
 from ..storage.roots import Roots
 from ..worker.broker import make_app

@@ -14,7 +14,8 @@ from ..config.errors import DamagedDatabaseError, UsageError
 from ..config.home import Home
 from ..config.state import private_file
 from ..db.database import Database, await_database
-from ..db.presence import PartKind, part_name, release_dead_parts, release_part
+from ..db.parts import PartKind
+from ..db.presence import part_name, release_dead_parts, release_part
 from ..scheduler.metrics import check_metrics
 from ..scheduler.preflight import check_settings
 from ..worker.broker import clear_embedded_broker, make_app

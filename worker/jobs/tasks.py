@@ -24,14 +24,8 @@ from ...config.home import Home
 from ...config.logs import log_to_stderr
 from ...db.database import Database, await_database
 from ...db.ledger import Ledger
-from ...db.presence import (
-    STARTING,
-    PartKind,
-    Presence,
-    part_name,
-    release_dead_parts,
-    release_part,
-)
+from ...db.parts import STARTING, PartKind
+from ...db.presence import Presence, part_name, release_dead_parts, release_part
 from ..broker import TASK, make_app
 from .pool import OneChildPool
 
