@@ -8,9 +8,9 @@ import numpy as np
 
 from ..config.errors import ImageError
 from .reading import open_image
-from .source import Page
+from .source import Format, Page
 
-_EIGHT_BIT_FORMATS = ("jpeg", "webp")
+_EIGHT_BIT_FORMATS = (Format.JPEG, Format.WEBP)
 _REMEDY = "The original is unharmed. Try another format, and report this as a bug."
 
 
@@ -32,12 +32,14 @@ def check_result(path: Path, chosen: str, pages: Sequence[Page]) -> None:
 
 
 def _holds(found: Page, page: Page, chosen: str) -> bool:
+    if page.palette:  # which JPEG and WebP lack, and which may be read back as colours
+        return found.shape[:2] == page.shape[:2]
     if chosen not in _EIGHT_BIT_FORMATS:
         return found.shape == page.shape and found.dtype == page.dtype
     if found.shape[:2] != page.shape[:2] or found.dtype != np.uint8:
         return False
-    # WebP is always RGB and leaves out opaque alpha. Neither format has a palette.
-    return chosen == "webp" or page.palette is not None or found.shape == page.shape
+    # WebP is always RGB and leaves out opaque alpha.
+    return chosen == Format.WEBP or found.shape == page.shape
 
 
 def _faulty(detail: str) -> ImageError:

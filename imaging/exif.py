@@ -1,16 +1,30 @@
 """EXIF between its two homes: a block in PNG, JPEG and WebP, and directories in a TIFF file."""
 
 import io
-from typing import IO, Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import IO
 
-import tifffile
-from PIL import Image
 from PIL.ExifTags import IFD, Base
-from PIL.TiffImagePlugin import ImageFileDirectory_v2
+from tifffile import DATATYPE, RESUNIT
+
+from .directories import (
+    POINTER_TYPES,
+    Dialect,
+    DirectoryReader,
+    Tag,
+    append_directory,
+    find,
+    finish_file,
+    start_file,
+)
+from .jpeg_segments import blank_embedded_jpegs
+from .source import CENTIMETRES_PER_INCH, usable_dpi
 
 PREFIX = b"Exif\0\0"
-# tifffile writes these pointers only when they are given by name.
-POINTERS = {int(IFD.Exif): "ExifTag", int(IFD.GPSInfo): "GPSTag"}
+UPRIGHT = 1
+_ORIENTATIONS = range(1, 9)
+_POINTERS = (IFD.Exif, IFD.GPSInfo, IFD.Interop)
 _ABOUT_THE_PICTURE = (
     Base.DocumentName,
     Base.ImageDescription,
@@ -29,79 +43,146 @@ _ABOUT_THE_PICTURE = (
     Base.XPKeywords,
     Base.XPSubject,
 )
-
-Directories = dict[int, ImageFileDirectory_v2]
-
-
-def read_directory(file: IO[bytes], offset: int | None = None) -> ImageFileDirectory_v2:
-    """The directory at `offset`, by default the first, with its tags' types as stored."""
-    file.seek(0)
-    header = file.read(16)
-    directory = _empty_directory(header)
-    file.seek(directory.next if offset is None else offset)
-    directory.load(file)
-    for code, kind in list(directory.tagtype.items()):
-        # Back to its bytes: Pillow would write "?" for every character that is not ASCII.
-        if kind == tifffile.DATATYPE.ASCII and isinstance(text := directory[code], str):
-            directory[code] = text.encode("latin-1")
-    return directory
+# The tags that say where a thumbnail's bytes start, and how many there are.
+_THUMBNAIL_EXTENTS = {
+    Base.JpegIFOffset: Base.JpegIFByteCount,
+    Base.StripOffsets: Base.StripByteCounts,
+}
 
 
-def sub_directories(file: IO[bytes], parent: ImageFileDirectory_v2) -> Directories:
-    found = {code: read_directory(file, parent[code]) for code in POINTERS if code in parent}
-    for directory in found.values():
-        if IFD.Interop in directory:
-            nested = dict(read_directory(file, directory[IFD.Interop]))
-            directory.tagtype[IFD.Interop] = tifffile.DATATYPE.LONG
-            directory[IFD.Interop] = nested
-    return found
+@dataclass(frozen=True)
+class Exif:
+    """A first directory, and the three that may hang below it. None of them holds a pointer."""
 
+    main: list[Tag] = field(default_factory=list)
+    camera: list[Tag] = field(default_factory=list)
+    interoperability: list[Tag] = field(default_factory=list)
+    gps: list[Tag] = field(default_factory=list)
 
-def block_from_tiff(file: IO[bytes]) -> bytes | None:
-    first, exif = read_directory(file), Image.Exif()
-    exif.update({code: first[code] for code in _ABOUT_THE_PICTURE if code in first})
-    exif.update({code: dict(found) for code, found in sub_directories(file, first).items()})
-    return exif.tobytes().removeprefix(PREFIX) if exif else None
-
-
-def block_as_tags(block: bytes) -> tuple[list[Any], Directories]:
-    """A block's first directory as tifffile's `extratags`, and the directories below it."""
-    file = io.BytesIO(block)
-    first, tags = read_directory(file), []
-    for code in filter(first.__contains__, _ABOUT_THE_PICTURE):
-        value, kind = first[code], first.tagtype[code]
-        tags.append(
-            (int(code), kind, len(value) if isinstance(value, bytes | tuple) else 1, value, False)
+    @classmethod
+    def below(cls, reader: DirectoryReader, main: list[Tag]) -> "Exif":
+        """Follows the pointers among `main`. One that leads nowhere is left out."""
+        camera = _pointed_at(reader, main, IFD.Exif)
+        return cls(
+            main=_values(main),
+            camera=_values(camera),
+            interoperability=_values(_pointed_at(reader, camera, IFD.Interop)),
+            gps=_values(_pointed_at(reader, main, IFD.GPSInfo)),
         )
-    return tags, sub_directories(file, first)
+
+    @classmethod
+    def from_block(cls, block: bytes | None) -> "Exif":
+        try:
+            reader = DirectoryReader(io.BytesIO(block or b""))
+            return cls.below(reader, reader.tags(reader.first))
+        except ValueError:
+            return cls()
+
+    def portable(self) -> "Exif":
+        """Without the tags that say how one file stores its pixels."""
+        return replace(self, main=[tag for tag in self.main if tag.code in _ABOUT_THE_PICTURE])
+
+    def to_block(self) -> bytes | None:
+        file = start_file()
+        tags = self.main + self.append_sub_directories(file, Dialect())
+        if not tags:
+            return None
+        return finish_file(file, tags)
+
+    def append_sub_directories(self, file: IO[bytes], dialect: Dialect) -> list[Tag]:
+        """Write them at the end of a TIFF file, and return the pointers for its main directory."""
+
+        def pointers(code: int, tags: list[Tag]) -> list[Tag]:
+            if not tags:
+                return []
+            return [Tag.of(code, DATATYPE.LONG, append_directory(file, dialect, tags))]
+
+        camera = self.camera + pointers(IFD.Interop, self.interoperability)
+        return pointers(IFD.Exif, camera) + pointers(IFD.GPSInfo, self.gps)
+
+
+def as_block(data: bytes | None) -> bytes | None:
+    """Without the prefix that some formats give it. None if it is not EXIF."""
+    block = (data or b"").removeprefix(PREFIX)
+    if block.startswith((b"II*\0", b"MM\0*")):
+        return block
+    return None
 
 
 def orientation(block: bytes | None) -> int:
-    return (read_directory(io.BytesIO(block)) if block else {}).get(Base.Orientation, 1)
+    tag = find(Exif.from_block(block).main, Base.Orientation)
+    if tag and tag.number in _ORIENTATIONS:
+        return int(tag.number)
+    return UPRIGHT
 
 
 def orientation_only(block: bytes | None) -> bytes | None:
-    if orientation(block) == 1:
+    turn = orientation(block)
+    if turn == UPRIGHT:
         return None
-    exif = Image.Exif()
-    exif[Base.Orientation] = orientation(block)
-    return exif.tobytes().removeprefix(PREFIX)
+    return Exif([Tag.of(Base.Orientation, DATATYPE.SHORT, turn)]).to_block()
 
 
-def append_directory(file: IO[bytes], directory: ImageFileDirectory_v2) -> int:
-    """Add `directory` at the end of a TIFF file, in that file's layout, and return its offset."""
-    file.seek(0)
-    copy = _empty_directory(file.read(16))
-    copy.tagtype.update(directory.tagtype)
-    copy.update(directory)
-    file.write(b"\0" * (file.seek(0, io.SEEK_END) % 2))
-    offset = file.tell()
-    copy.save(file)
-    return offset
+def dpi_of(tags: list[Tag]) -> tuple[float, float] | None:
+    across = find(tags, Base.XResolution)
+    if not across:
+        return None
+    down = find(tags, Base.YResolution) or across
+    unit = find(tags, Base.ResolutionUnit)
+    if not unit or unit.number == RESUNIT.INCH:
+        return usable_dpi(across.number, down.number)
+    if unit.number == RESUNIT.CENTIMETER:
+        return usable_dpi(across.number * CENTIMETRES_PER_INCH, down.number * CENTIMETRES_PER_INCH)
+    return None
 
 
-def _empty_directory(header: bytes) -> ImageFileDirectory_v2:
-    if b"+" not in header[2:4]:
-        return ImageFileDirectory_v2(header[:8])
-    # Pillow knows BigTIFF by its little-endian signature only, and takes the byte order apart.
-    return ImageFileDirectory_v2(b"II+\0" + header[4:], prefix=header[:2])
+def without_previews(block: bytes) -> bytes:
+    """Previews are blanked where they lie, since maker notes break when they are moved."""
+    block = blank_embedded_jpegs(block)
+    blanked = bytearray(block)
+    with suppress(ValueError):
+        _blank_thumbnail(blanked)
+    exif = Exif.from_block(block)
+    if Exif.from_block(bytes(blanked)) == exif:
+        return bytes(blanked)
+    # The thumbnail's extent was wrong, and covered other tags.
+    return exif.to_block() or b""
+
+
+def _blank_thumbnail(block: bytearray) -> None:
+    """EXIF's second directory describes nothing but the thumbnail."""
+    reader = DirectoryReader(io.BytesIO(block))
+    second = reader.following(reader.first)
+    if not second:
+        return
+    link = reader.link_offset(reader.first)
+    block[link : link + 4] = bytes(4)
+    tags = reader.tags(second)
+    for starts_code, sizes_code in _THUMBNAIL_EXTENTS.items():
+        starts = find(tags, starts_code)
+        sizes = find(tags, sizes_code)
+        if not starts or not sizes:
+            continue
+        for start, size in zip(starts.numbers, sizes.numbers, strict=False):
+            if isinstance(start, int) and isinstance(size, int):
+                extent = memoryview(block)[start : start + size]
+                extent[:] = bytes(len(extent))
+
+
+def _pointed_at(reader: DirectoryReader, tags: list[Tag], code: int) -> list[Tag]:
+    pointer = find(tags, code)
+    if not pointer or not isinstance(pointer.number, int) or not pointer.number:
+        return []
+    try:
+        return reader.tags(pointer.number)
+    except ValueError:
+        return []
+
+
+def _values(tags: list[Tag]) -> list[Tag]:
+    """Without pointers, and with any preview in a maker note blanked."""
+    return [
+        replace(tag, value=blank_embedded_jpegs(tag.value))
+        for tag in tags
+        if tag.code not in _POINTERS and tag.kind not in POINTER_TYPES
+    ]

@@ -1,30 +1,33 @@
 """What a file says of how its picture was made, which `auto` weighs beside the pixels."""
 
-import io
-import struct
-from contextlib import suppress
+import math
 
-from PIL.ExifTags import IFD, Base
+from PIL.ExifTags import Base
+from tifffile import DATATYPE
 
-from .common import JpegSource
-from .exif import read_directory
+from .directories import find
+from .exif import Exif
+from .jpeg import JpegSource
 from .source import Source
 
 
 def file_facts(source: Source) -> dict[str, int]:
     """Its `iso` speed and `jpeg_quality`, where it has them."""
-    facts = {
-        "iso": _iso(source),
-        "jpeg_quality": source.quality() if isinstance(source, JpegSource) else None,
-    }
-    return {name: value for name, value in facts.items() if value}
+    facts = {}
+    if iso := _iso(source):
+        facts["iso"] = iso
+    if isinstance(source, JpegSource) and (quality := source.quality()):
+        facts["jpeg_quality"] = quality
+    return facts
 
 
 def _iso(source: Source) -> int | None:
-    # Damaged EXIF is no reason to refuse the picture.
-    with suppress(LookupError, OSError, SyntaxError, TypeError, ValueError, struct.error):
-        if block := source.metadata().exif:
-            file = io.BytesIO(block)
-            speed = read_directory(file, read_directory(file)[IFD.Exif])[Base.ISOSpeedRatings]
-            return int(speed[0] if isinstance(speed, tuple) else speed)
+    speed = find(Exif.from_block(source.metadata().exif).camera, Base.ISOSpeedRatings)
+    if not speed:
+        return None
+    if speed.kind == DATATYPE.ASCII:
+        digits = speed.value.strip(b"\0 ")
+        return int(digits) if digits.isdigit() and len(digits) < 10 else None
+    if 0 < speed.number < math.inf:
+        return int(speed.number)
     return None

@@ -26,15 +26,19 @@ class Palette:
             return cls(colours.tobytes(), by_index=False)
         steps = np.abs(np.diff(colours.astype(int), axis=0)).max(1, initial=0)
         # Ramps often mark their two ends, for under- and overexposure.
-        smooth = len(used) >= _SHORTEST_RAMP and (steps[1:-1] <= _STEEPEST_RAMP).all()
-        return cls(colours.tobytes(), by_index=True) if smooth else None
+        inner_steps = steps[1:-1]
+        if len(used) >= _SHORTEST_RAMP and (inner_steps <= _STEEPEST_RAMP).all():
+            return cls(colours.tobytes(), by_index=True)
+        return None
 
     @property
     def colours(self) -> NDArray[np.uint8]:
         return np.frombuffer(self.table, np.uint8).reshape(-1, 3)
 
     def to_samples(self, indices: NDArray[Any]) -> NDArray[Any]:
-        return indices if self.by_index else self.colours[:, 0].take(indices, mode="clip")
+        if self.by_index:
+            return indices
+        return self.colours[:, 0].take(indices, mode="clip")
 
     def to_indices(self, samples: NDArray[Any]) -> NDArray[Any]:
         if self.by_index:

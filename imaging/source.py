@@ -3,21 +3,58 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..config.errors import ImageError, IncompleteImageError
+from .colour_space import ColourSpace
 from .palette import Palette
 
 Samples = NDArray[Any]
 
+METRES_PER_INCH = 0.0254
+CENTIMETRES_PER_INCH = 2.54
+# PNG and BMP count the pixels in a metre with 31 bits.
+_HIGHEST_DPI = (2**31 - 1) * METRES_PER_INCH
+
+
+class Format(StrEnum):
+    PNG = "png"
+    TIFF = "tiff"
+    JPEG = "jpeg"
+    WEBP = "webp"
+    BMP = "bmp"
+    PNM = "pnm"
+    JPEG2000 = "jpeg2000"
+    AVIF = "avif"
+    HEIC = "heic"
+
+
+class Axis(StrEnum):
+    TIME = "T"
+    DEPTH = "Z"
+    CHANNEL = "C"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Position:
+    """A page's place in its stack, counted from 0. One file may hold several stacks."""
+
+    stack: int = 0
+    time: int = 0
+    depth: int = 0
+    channel: int = 0
+
 
 @dataclass(frozen=True)
 class Page:
-    """One plane of (height, width, channels), described without decoding it."""
+    """One plane of (height, width, channels), described without decoding it.
+
+    Pages are equal when they should be treated alike, so `position` is not compared.
+    """
 
     shape: tuple[int, int, int]
     dtype: np.dtype[Any]
@@ -25,14 +62,24 @@ class Page:
     alpha: tuple[int, ...] = ()
     cmyk: bool = False
     palette: Palette | None = None  # of a one-channel page
-    channel: int = 0  # its place along a stack's channel axis
+    channel: int = 0  # shared by the pages of one channel of one series
     no_data: float | None = None
+    position: Position | None = field(default=None, compare=False)  # None outside any stack
 
     @classmethod
     def plain(cls, height: int, width: int, channels: int, dtype: Any) -> "Page":
         """Grey, grey and alpha, RGB or RGBA."""
-        alpha = (channels - 1,) if channels in (2, 4) else ()
-        return cls((height, width, channels), np.dtype(dtype), channels >= 3, alpha)
+        alpha = ()
+        if channels in (2, 4):
+            alpha = (channels - 1,)
+        return cls((height, width, channels), np.dtype(dtype), rgb=channels >= 3, alpha=alpha)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is grey, grey and alpha, RGB or RGBA."""
+        plain = Page.plain(*self.shape, self.dtype)
+        same_channels = self.rgb == plain.rgb and self.alpha == plain.alpha
+        return same_channels and self.shape[2] <= 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +92,7 @@ class Metadata:
     iptc: bytes | None = None
     dpi: tuple[float, float] | None = None
     text: dict[str, str] = field(default_factory=dict)
+    colour_space: ColourSpace | None = None
 
 
 @dataclass(frozen=True)
@@ -59,9 +107,10 @@ class Stamp:
 class Source(ABC):
     """An open image file. Opening reads headers only, so limits are checked before decoding."""
 
-    format: str
+    format: Format
     pages: Sequence[Page]
-    lossy: bool = False
+    axes: tuple[Axis, ...] = ()  # those along which it has several pages, the slowest first
+    lossy: bool = False  # or for another reason not written again in its own format
     scientific: bool = False  # has axes, calibration or georeferencing that only TIFF can hold
     unportable: str | None = None  # what another format would show wrongly
 
@@ -73,7 +122,8 @@ class Source(ABC):
         """The samples of `pages[index]`, in its shape and type."""
 
     @abstractmethod
-    def metadata(self) -> Metadata: ...
+    def metadata(self) -> Metadata:
+        """As much as is readable: odd metadata is no reason to refuse a picture."""
 
     def rewrite(self, path: Path, planes: Iterable[Samples], stamp: Stamp) -> bool:
         """Write `planes` in this file's own format, if that keeps more than `metadata` holds."""
@@ -85,22 +135,14 @@ class Source(ABC):
 
 
 def white_of(samples: Samples) -> int:
-    """Of 8- or 16-bit samples. Cameras put 10 to 14 bits in the low end of 16."""
-    bits = max(8, int(samples.max()).bit_length())
-    return 2**bits - 1 if bits <= 14 else 65535
+    """The value that becomes 255 in an 8-bit format. It depends on the type, not the picture."""
+    if samples.dtype == np.uint16:
+        return 65535
+    return 255
 
 
-def truncated(detail: str) -> IncompleteImageError:
-    return IncompleteImageError(f"the file is truncated: {detail}", "Copy the whole file again.")
-
-
-def damaged(detail: object) -> ImageError:
-    return ImageError(f"the file is damaged: {detail}", "Restore it from another copy.")
-
-
-def unsupported(what: str, remedy: str = "Export it as TIFF or PNG.") -> ImageError:
-    return ImageError(f"{what} is not supported", remedy)
-
-
-def animation() -> ImageError:
-    return unsupported("animation", "Export its frames as a multi-page TIFF or as separate files.")
+def usable_dpi(across: float, down: float) -> tuple[float, float] | None:
+    """None for the zeros and huge numbers that programs write in place of a resolution."""
+    if 0 < across <= _HIGHEST_DPI and 0 < down <= _HIGHEST_DPI:
+        return across, down
+    return None
