@@ -169,12 +169,11 @@ class Ledger:
         return Filing(**row)
 
     def mark_published(self, job: Job, filing: Filing) -> None:
-        """The result has been delivered, and is not made again if a user takes it away.
+        """An unfinished job's result has been delivered, and is not made again once collected.
 
-        That stays true if the lease was lost meanwhile. A power cut that undoes the mark costs at
-        most a second delivery, so the commit does not wait for the disk.
+        That stays true if the lease was lost meanwhile, so it is not checked.
         """
-        with self.database.writing(durable=False) as connection:
+        with self.database.writing() as connection:
             connection.execute(sql.MARK_PUBLISHED, {"job": job.id, "file": filing.partial})
 
     def rename_archive(self, job: Job, filing: Filing, archives: Iterable[Place]) -> Filing:

@@ -14,12 +14,16 @@ REVISION = "0002"  # of the newest migration
 # PostgreSQL cannot index a value of more than 2,704 bytes. This leaves room for the longer places
 # that a file's result and original get. SQLite keeps to it too, so that a history can be moved.
 LONGEST_PLACE_BYTES = 2000
+_MOST_BYTES_PER_CHARACTER = 4  # in UTF-8; an escape takes 3
 # NUL, bytes of a file's name that are not UTF-8, and the sign that escapes them.
 _UNSTORABLE = re.compile("[%\0\udc80-\udcff]")
 
 
 def is_indexable(place: PurePosixPath) -> bool:
-    return len(_escaped(str(place)).encode()) <= LONGEST_PLACE_BYTES
+    text = str(place)
+    if len(text) * _MOST_BYTES_PER_CHARACTER <= LONGEST_PLACE_BYTES:
+        return True  # the watcher asks this of every file at every scan
+    return len(_escaped(text).encode()) <= LONGEST_PLACE_BYTES
 
 
 def _escaped(text: str) -> str:
@@ -128,7 +132,8 @@ results = Table(
     Column("output", PlaceText, nullable=False, index=True),
     Column("archive", PlaceText),
     Column("treatment", JSON(none_as_null=True)),  # what it was made with, less the defaults
-    Column("published", Boolean, nullable=False, server_default=sa.false()),  # it reached `output`
+    # Set only where the result reached `output` and its job could not be finished.
+    Column("published", Boolean, nullable=False, server_default=sa.false()),
     Column("superseded_at", Double),  # when it left `output`, or lost to the result that was there
     Column("superseded", PlaceText, index=True),  # where it went, until it is deleted
     Column("noise", Text, nullable=False),

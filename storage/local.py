@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from pathlib import PurePosixPath as Place
 
@@ -14,6 +15,8 @@ from ..config.home import Home
 from . import disk, naming
 from .mounts import is_on_network
 from .store import Store
+
+_REMEMBERED_PLACES = 1024  # each is used many times in a row, and making its path is slow
 
 
 def open_store(home: Home) -> Store:
@@ -25,14 +28,15 @@ class LocalStore:
     """`locate` gives the path of a place. By default, places are paths themselves."""
 
     def __init__(self, locate: Callable[[Place], Path] = Path) -> None:
-        self._locate = locate
+        self._locate = lru_cache(_REMEMBERED_PLACES)(locate)
 
     def list(
         self, folder: Place, unreadable: list[OSError], wanted: Callable[[str], bool] = is_work
     ) -> Iterator[Place]:
         top = self._locate(folder)
+        depth = len(top.parts)
         for path in walk(top, unreadable, wanted):
-            yield folder / path.relative_to(top)
+            yield folder.joinpath(*path.parts[depth:])  # quicker than `relative_to`
 
     def find(self, folder: Place, names: Iterable[str]) -> Iterator[str]:
         top = self._locate(folder)
@@ -75,7 +79,10 @@ class LocalStore:
     def alternatives(self, wanted: Place, content: Place | None = None) -> Iterator[Place]:
         first = self._locate(wanted)
         for path in naming.alternatives(first, content and self._locate(content)):
-            yield wanted.parent / path.relative_to(first.parent)
+            if path == first:
+                yield wanted
+            else:
+                yield wanted.parent / path.relative_to(first.parent)
 
     @contextmanager
     def fetch(self, place: Place) -> Iterator[Path]:

@@ -7,7 +7,7 @@ folders above it. The umask, or the default ACL of the target's folder, can narr
 import logging
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -53,7 +53,7 @@ class Access:
 
 def access_to(source: Path, target: Path) -> Access:
     """Who can use `source`. A folder that is above `target` too guards both, and is left out."""
-    source = source.resolve()
+    source = Path(os.path.realpath(source))
     return _behind(_read_access(source), _folders_only_above(source, _resolve_folder(target)))
 
 
@@ -99,15 +99,19 @@ def create_folder(path: Path, source: Access | None) -> None:
 
 
 def _resolve_folder(path: Path) -> Path:
-    return path.parent.resolve() / path.name
+    return Path(os.path.realpath(path.parent), path.name)
 
 
-def _folders_only_above(path: Path, other: Path) -> set[Path]:
-    return set(path.parents) - set(other.parents)
+def _folders_only_above(path: Path, other: Path) -> Iterator[Path]:
+    """The folders above `path` that are not above `other` too, from the nearest."""
+    folder = path.parent
+    while folder.parts != other.parent.parts[: len(folder.parts)]:
+        yield folder
+        folder = folder.parent
 
 
 def _behind(access: Access, folders: Iterable[Path]) -> Access:
-    for folder in sorted(folders, reverse=True):
+    for folder in folders:
         access = access.behind(_read_access(folder))
     return access
 

@@ -185,7 +185,7 @@ def test_a_file_taken_back_cancels_its_job(site):
         (attempt, "make_result"),
         (Ledger, "record"),
         (Publisher, "publish"),
-        (Ledger, "mark_published"),
+        (disk, "move"),
         (disk, "move_or_copy"),
         (Archiver, "archive"),
     ],

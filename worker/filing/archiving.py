@@ -16,6 +16,7 @@ from ...db.records import Filing, Job
 from ...storage.local import open_store
 from ...storage.roots import Roots
 from ...storage.sidecars import Sidecars
+from .claims import unclaimed
 from .companions import Companions, Found
 from .errors import RedoError
 from .notes import Notes
@@ -49,9 +50,8 @@ class Archiver:
         """Places that are free, or hold these same bytes. None for an inbox that keeps."""
         if route.inbox.keep:
             return
-        # The database is asked first: a scanner may have used one name a thousand times.
         places = self._store.alternatives(route.under("archive"), job.place)
-        for place in self._catalogue.open_to(sha256, places):
+        for place in unclaimed(self._store, self._catalogue, places, sha256):
             if not self._is_anothers(place, sha256):
                 yield place
 

@@ -15,6 +15,7 @@ from ...db.records import Filing, Job, standing
 from ...storage.local import open_store
 from ...storage.roots import Roots
 from ...storage.sidecars import Sidecars
+from .claims import unclaimed
 from .errors import RedoError
 from .superseding import Superseder
 
@@ -23,7 +24,6 @@ log = logging.getLogger(__name__)
 
 class Publisher:
     def __init__(self, home: Home, ledger: Ledger, roots: Roots) -> None:
-        self._ledger = ledger
         self._roots = roots
         self._store = open_store(home)
         self._sidecars = Sidecars(self._store)
@@ -50,12 +50,12 @@ class Publisher:
         partial = _partial(job, route, job.attempt)
         if job.target and self._is_beaten(job, outcome):
             return self._superseder.free_places(wanted, partial)
-        # The database is asked first: a scanner may have used one name a thousand times.
         places = self._store.alternatives(wanted, partial)
-        return filter(self._can_take, self._catalogue.open_to(outcome.input_sha256, places))
+        places = unclaimed(self._store, self._catalogue, places, outcome.input_sha256)
+        return filter(self._can_take, places)
 
     def publish(self, job: Job, filing: Filing) -> None:
-        """Deliver the result once. Its sidecars go first, for a collector to find with it."""
+        """Deliver the result, unless that is done. Its sidecars go first, to be found with it."""
         if filing.published:
             return
         partial = self._roots.writable(filing.partial)
@@ -71,7 +71,6 @@ class Publisher:
             self._store.move(partial, output)
         elif self._can_be_made_again(job):
             raise RedoError("its result was removed before it was published")
-        self._ledger.mark_published(job, filing)
 
     def _prepare(self, job: Job, filing: Filing) -> None:
         """Retire an old result that has another name, and see to the new one's sidecars."""

@@ -97,10 +97,16 @@ class Attempt:
         if job.attempt > 1:
             filing = self._ledger.filing(job)
         filing = filing or self._produce()
-        if filing:
-            self._publisher.publish(job, filing)
+        if filing is None:
+            return
+        self._publisher.publish(job, filing)
+        try:
             self._archiver.archive(job, self._route, filing, self._companions)
-            log.info("%s -> %s", job.place, filing.output)
+        except Exception:
+            # The job will come back, and by then a user may have collected its result.
+            self._ledger.mark_published(job, filing)
+            raise
+        log.info("%s -> %s", job.place, filing.output)
 
     def _produce(self) -> Filing | None:
         """Make and record the result. None if the job has ended or been put back instead."""
