@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from blemishes import streaked
 from helpers import spoil
 from scenes import landscape
 
@@ -26,6 +27,7 @@ LEAST_GAIN = {
     "poisson": 12.5,
     "camera": 6,
     "inpaint": 18,
+    "streak": 6,
 }
 
 
@@ -53,6 +55,9 @@ def test_each_shipped_model_restores_a_picture_unlike_its_training(recipe):
         damaged = clean.copy()
         damaged[missing] = clean.mean()
         restored = denoise(damaged, model=path, mask=missing)
+    elif recipe.noise == "streak":
+        damaged = streaked(clean)
+        restored = denoise(damaged, model=path)
     else:
         damaged = spoil(clean, recipe.noise)
         restored = denoise(damaged, model=path)

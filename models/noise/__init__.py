@@ -9,6 +9,7 @@ from .impulses import Impulses
 from .inpaint import Inpaint
 from .jpeg import Jpeg
 from .poisson import Poisson
+from .streak import Streak
 from .stripe import Stripe
 
 NOISE_TYPES: dict[str, NoiseType[Any]] = {
@@ -21,5 +22,6 @@ NOISE_TYPES: dict[str, NoiseType[Any]] = {
         Poisson(),
         Camera(),
         Inpaint(),
+        Streak(),
     )
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...config.engines import DEFAULT_ENGINE
 from ...config.model_files import SUFFIX, model_name
-from ...config.noises import AWG, CAMERA, INPAINT, JPEG, POISSON, SALT_PEPPER, STRIPE
+from ...config.noises import AWG, CAMERA, INPAINT, JPEG, POISSON, SALT_PEPPER, STREAK, STRIPE
 from ..engines import NETWORKS, Network
 from ..engines.mlp import Mlp
 from ..noise import NOISE_TYPES
@@ -99,6 +99,7 @@ RECIPES = {
         Recipe(CAMERA, 3, 1.5, _COLOUR, _FINER),
         Recipe(INPAINT, 1, 0.5, _GREY, _FINER),
         Recipe(INPAINT, 3, 0.5, _COLOUR, _FINER),
+        Recipe(STREAK, 1, 1, "pyramid-jpeg-grey", _FARTHER),
         Recipe(AWG, 1, 1.6, engine="mlp"),
         Recipe(JPEG, 1, 0.6, _MLP, engine="mlp"),
         Recipe(STRIPE, 1, 0.3, _MLP, _WIDER_PATCH, engine="mlp"),
