@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 from sqlalchemy import exc
@@ -15,8 +16,10 @@ from ..config.errors import DamagedDatabaseError, UnavailableError, UsageError
 from ..config.home import Home
 from ..config.logs import without_passwords
 from ..config.state import private_file
-from .sqlite_file import SqliteFile, is_damage
 from .tables import REVISION
+
+if TYPE_CHECKING:
+    from .sqlite_file import SqliteFile
 
 EMBEDDED_NAME = "denoised.db"
 _MIGRATION_LOCK = int.from_bytes(b"deno")  # any number that other programs are unlikely to lock
@@ -46,7 +49,7 @@ class Database:
         url = _embedded_url(home) if embedded else _configured_url(home)
         self._file: SqliteFile | None = None
         if url.get_backend_name() == "sqlite":
-            self._file = SqliteFile(Path(url.database or "").absolute())
+            self._file = _sqlite_file(url)
             self._engine = self._file.make_engine(url)
         else:
             self._engine = _postgres_engine(url)
@@ -94,7 +97,7 @@ class Database:
             with engine.begin() as connection:
                 yield connection
         except exc.DBAPIError as error:
-            if self._file and is_damage(error.orig):
+            if self._file and self._file.is_damage(error.orig):
                 raise self._file.damaged(error.orig) from error
             if isinstance(error, exc.OperationalError) or error.connection_invalidated:
                 raise UnavailableError(f"the database is not available: {_cause(error)}") from error
@@ -186,6 +189,17 @@ def _configured_url(home: Home) -> sa.URL:
     if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
         raise UsageError("database_url must name a file, as in sqlite:////data/denoised.db")
     return url
+
+
+def _sqlite_file(url: sa.URL) -> "SqliteFile":
+    try:
+        from .sqlite_file import SqliteFile
+    except ImportError as error:  # a Python can be built without SQLite, and still use PostgreSQL
+        raise UsageError(
+            f"this Python cannot load SQLite ({error}); install denoised in a Python from "
+            "conda-forge, or set database_url to a PostgreSQL database"
+        ) from error
+    return SqliteFile(Path(url.database or "").absolute())
 
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:

@@ -74,16 +74,16 @@ class SqliteFile:
         if verdict != "ok":
             raise self.damaged(" ".join(verdict.split()))
 
+    @staticmethod
+    def is_damage(error: BaseException | None) -> bool:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_OK)
+        return (code & _PRIMARY_CODE_MASK) in _DAMAGE_CODES
+
     def damaged(self, cause: object) -> DamagedDatabaseError:
         return DamagedDatabaseError(
             f"the database cannot be used: {self.path} is damaged ({cause}); stop the daemon, and "
             "restore it from a backup, or move it away to start with an empty history"
         )
-
-
-def is_damage(error: BaseException | None) -> bool:
-    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_OK)
-    return (code & _PRIMARY_CODE_MASK) in _DAMAGE_CODES
 
 
 def _check_version() -> None:
