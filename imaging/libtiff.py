@@ -25,7 +25,10 @@ def decode_fax(page: TiffPage, data: bytes, rows: int, columns: int) -> Samples:
         return plain
     # Bytes that follow a whole strip are ignored. Bytes that follow a short one become pixels.
     filled = _decode_strip(page, data + _filler(page, data), rows, columns).reshape(plain.shape)
-    if not np.array_equal(plain, filled):
+    checked = rows
+    if page.compression == COMPRESSION.CCITTFAX3 and not _starts_with_end_of_line(page, data):
+        checked -= 1  # readers skip a first line that has no mark, and so run out one line early
+    if not np.array_equal(plain[:checked], filled[:checked]):
         raise damaged("one of its strips or tiles is too short")
     return plain
 
@@ -50,9 +53,13 @@ def _has_end_of_block(page: TiffPage, data: bytes) -> bool:
     return _bits(page, data[-_MARK_BYTES:]).rstrip("0").endswith(_END_OF_BLOCK)
 
 
+def _starts_with_end_of_line(page: TiffPage, data: bytes) -> bool:
+    return _bits(page, data[:_MARK_BYTES]).startswith(_END_OF_LINE.rstrip("1"))
+
+
 def _filler(page: TiffPage, data: bytes) -> bytes:
     """It marks its lines only if the strip does, since libtiff reads the two kinds differently."""
-    if _bits(page, data[:_MARK_BYTES]).startswith(_END_OF_LINE.rstrip("1")):
+    if _starts_with_end_of_line(page, data):
         return _FILLER + bytes(2) + _FILLER
     return _FILLER
 

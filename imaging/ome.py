@@ -9,6 +9,7 @@ from .refusals import damaged, unsupported
 from .tiff_axes import missing_planes
 from .xml_trees import attributes, children, descendants, parse, remove
 
+_ROOT = re.compile(r"</(\w+:)?OME\s*>")
 _MODULO = "openmicroscopy.org/omero/dimension/modulo"  # the annotation that adds further axes
 _MODULO_ATTRIBUTES = "Type|Unit|Start|Step|End"
 # What `strip_metadata` keeps: each element, with a pattern for its attributes.
@@ -31,6 +32,11 @@ _AXES_AND_CALIBRATION = {
     "ModuloAlongC": _MODULO_ATTRIBUTES,
     "Label": "",
 }
+
+
+def is_ome(description: str) -> bool:
+    """Unlike tifffile, and like Bio-Formats, also when a comment follows the XML."""
+    return description.startswith(("<", "\N{BYTE ORDER MARK}<")) and bool(_ROOT.search(description))
 
 
 def refuse_incomplete(xml: str, pages: int) -> None:

@@ -17,7 +17,7 @@ _OLD_SHAPE = re.compile(r"shape=\([\d, ]*\)")
 def for_result(description: bytes, *, strip: bool) -> bytes:
     """Empty if nothing of it is kept."""
     text = _decode(description)
-    if text.endswith("OME>"):
+    if ome.is_ome(text):
         return ome.for_result(text, strip=strip) or description
     if not strip:
         return description

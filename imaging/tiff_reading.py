@@ -27,6 +27,7 @@ _VENDOR_FLAGS = {
     "ndpi": "Hamamatsu NDPI",
     "sis": "Olympus SIS",
 }
+_SHARED_BY_A_RUN = ("photometric", "planarconfig", "bitspersample", "tile")
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,10 @@ class TiffSource(Source):
     def _refuse_variants(self, pages: int) -> None:
         if self._tiff.is_dng:
             raise camera_raw()
-        if xml := self._tiff.ome_metadata:
-            ome.refuse_incomplete(xml, pages)
+        first = self._tiff.pages.first
+        for description in (first.description, first.description1):
+            if ome.is_ome(description):
+                ome.refuse_incomplete(description, pages)
         for flag, name in _VENDOR_FLAGS.items():
             if getattr(self._tiff, f"is_{flag}"):
                 raise unsupported(f"the {name} variant of TIFF", "Export it as OME-TIFF.")
@@ -144,7 +147,8 @@ class TiffSource(Source):
             not layout.children
             and layout.page.shape == first.page.shape
             and layout.page.dtype == first.page.dtype
-            and layout.options.get("planarconfig") == first.options.get("planarconfig")
+            and layout.page.palette == first.page.palette
+            and all(layout.options.get(key) == first.options.get(key) for key in _SHARED_BY_A_RUN)
             for layout in layouts
         )
         if not is_uniform or first.page.dtype == bool:

@@ -124,6 +124,11 @@ def test_an_ome_result_names_no_file(files, strip):
         assert np.array_equal(result.asarray().squeeze(), PLANES)
 
 
+def test_ome_is_known_even_with_a_comment_after_it(files):
+    data = tiff(PLANES, description=f"{OME}<!-- end -->".encode(), metadata=None)
+    assert b"FileName" not in files.convert(data).read_bytes()
+
+
 def test_stripping_ome_keeps_only_axes_and_calibration(files):
     data = tiff(PLANES, description=OME.encode(), metadata=None)
     result = files.convert(data, strip_metadata=True)

@@ -81,6 +81,13 @@ def test_fax_is_read_exactly(files, compression, fill_order):
     assert np.array_equal(files.read(data)[0][..., 0], pixels)
 
 
+def test_fax_whose_first_line_has_no_mark_is_read(files):
+    white_line = 0b10011000  # a run of 8
+    strip = bytes([white_line, 0, 1] * 6)
+    (samples,) = files.read(plain_tiff(strip, 8, 6, {258: 1, 259: 3, 262: 0}))
+    assert samples.all()
+
+
 def test_a_last_strip_may_hold_more_than_the_page(files):
     data = plain_tiff(zlib.compress(GREY.tobytes()), 56, 33, {259: 8})
     assert np.array_equal(files.read(data)[0][..., 0], GREY[:33])
@@ -235,6 +242,15 @@ def test_each_plane_keeps_its_own_tags_beside_an_imagej_description(files):
             writer.write(GREY, description="ImageJ=1.49\nframes=3\n", metadata=None, extratags=tags)
     with tifffile.TiffFile(files.convert(file.getvalue())) as result:
         assert result.pages[2].aspage().tags[65000].value == "plane 2"
+
+
+def test_unlike_pages_are_not_joined_into_a_run(files):
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file) as writer:
+        writer.write(GREY, description="ImageJ=1.54\nimages=2\n", metadata=None)
+        writer.write(GREY, photometric="miniswhite", metadata=None)
+    with tifffile.TiffFile(files.convert(file.getvalue())) as result:
+        assert result.pages[1].aspage().photometric == tifffile.PHOTOMETRIC.MINISWHITE
 
 
 def test_a_geotiffs_missing_tiles_hold_no_data(files):
