@@ -111,10 +111,8 @@ class JpegSource(Source):
         text = {}
         if any(comments):
             text["Comment"] = b"\n".join(comments).decode(errors="replace")
-        # Each part of a profile starts with its number and the count of parts.
-        profile_parts = sorted(self._bodies(Marker.APP2, _ICC))
         return Metadata(
-            icc=b"".join(part[2:] for part in profile_parts) or None,
+            icc=self._profile(),
             exif=block,
             xmp=self._xmp(),
             iptc=photoshop.iptc_in(b"".join(self._bodies(Marker.APP13, _PHOTOSHOP))),
@@ -135,6 +133,13 @@ class JpegSource(Source):
             for segment in self._segments
             if segment.marker == marker and segment.body.startswith(prefix)
         ]
+
+    def _profile(self) -> bytes | None:
+        """Each part starts with its number and the count of parts. Editors may leave two sets."""
+        parts = {}
+        for body in self._bodies(Marker.APP2, _ICC):
+            parts.setdefault(body[:1], body[2:])
+        return b"".join(parts[number] for number in sorted(parts)) or None
 
     def _luminance_table(self) -> Samples | None:
         for body in self._bodies(Marker.QUANTISATION):

@@ -89,6 +89,12 @@ def test_exif_and_gps_come_through_in_either_byte_order(files, options, target):
     assert Image.open(result).convert("RGB").getextrema() == Image.fromarray(RGB).getextrema()
 
 
+def test_a_profile_stored_twice_comes_through_once(files):
+    again = jpeg_segment(0xE2, b"ICC_PROFILE\0\1\1" + PROFILE)
+    result = files.convert(encoded(RGB, "JPEG", icc_profile=PROFILE, extra=again))
+    assert Image.open(result).info["icc_profile"] == PROFILE
+
+
 def odd_files():
     text = PngImagePlugin.PngInfo()
     text.add_itxt("XML:com.adobe.xmp", "<x/>" * 500_000, zip=True)
