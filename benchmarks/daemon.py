@@ -32,6 +32,10 @@ from denoised.db.summary import summarise
 from denoised.db.tables import attempts, jobs, results, tallies
 from denoised.models.synthetic import leaves
 
+_PATIENCE_SECONDS = 1800  # several times what the longest part takes
+_DIFFERENT_IMAGES = 10
+_IDLE_SECONDS = 20
+
 
 def dctl(home: Path, *arguments: object) -> list[str]:
     return [sys.executable, "-m", "denoised.cli", "--home", str(home), *map(str, arguments)]
@@ -50,14 +54,20 @@ def daemon(home: Path) -> Iterator[psutil.Popen]:
 def seconds_until(condition: Callable[[], Any], every: float = 0.01) -> float:
     start = time.perf_counter()
     while not condition():
-        if time.perf_counter() - start > 1800:
+        if time.perf_counter() - start > _PATIENCE_SECONDS:
             raise TimeoutError("the daemon has stalled")
         time.sleep(every)
     return time.perf_counter() - start
 
 
 def cpu_seconds(process: psutil.Process) -> float:
-    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))
+    times = [each.cpu_times() for each in (process, *process.children(recursive=True))]
+    return sum(each.user + each.system for each in times)
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def part(process: psutil.Process, word: str) -> psutil.Process:
@@ -66,25 +76,26 @@ def part(process: psutil.Process, word: str) -> psutil.Process:
 
 
 def write_images(folder: Path, count: int, size: int = 512) -> None:
-    """Ten different ones, over and over."""
+    """A few different ones, over and over."""
     folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(0)
     clean = leaves(rng, size)[..., 1]
     for index in range(count):
         path = folder / f"{index:06}.png"
-        if index < 10:
+        if index < _DIFFERENT_IMAGES:
             Image.fromarray(as_file(gaussian(25))(clean, rng)).save(path, compress_level=1)
         else:
-            path.write_bytes((folder / f"{index % 10:06}.png").read_bytes())
+            path.write_bytes((folder / f"{index % _DIFFERENT_IMAGES:06}.png").read_bytes())
 
 
 def pace(process: psutil.Process, folder: Path, count: int) -> tuple[float, float]:
     """Files a second and CPU seconds a file, for the middle nine tenths of the results."""
-    marks = count // 20, count - count // 20
-    seconds_until((folder / f"{marks[0]:06}.png").exists)
+    first = count // 20
+    last = count - first
+    seconds_until((folder / f"{first:06}.png").exists)
     before = cpu_seconds(process)
-    seconds = seconds_until((folder / f"{marks[1]:06}.png").exists)
-    files = marks[1] - marks[0]
+    seconds = seconds_until((folder / f"{last:06}.png").exists)
+    files = last - first
     return files / seconds, (cpu_seconds(process) - before) / files
 
 
@@ -112,17 +123,23 @@ def throughput_on_redis(home: Path, count: int) -> None:
 
 def latency_and_idle(home: Path, _: int) -> None:
     write_images(home / "samples", 6)
-    database, extra = Database(Home(home)), []
+    database = Database(Home(home))
+    settle_seconds = Home(home).settings.settle_seconds
+    extra = []
     with daemon(home) as process:
         for sample in sorted((home / "samples").iterdir()):
             sample.rename(home / "inbox/awg" / sample.name)
             waited = seconds_until((home / "outbox/awg" / sample.name).exists)
-            extra.append(waited - 2 - list_jobs(Home(home), database, limit=1)[0]["seconds"])
+            (job,) = list_jobs(Home(home), database, limit=1)
+            extra.append(waited - settle_seconds - job["seconds"])
             time.sleep(1)
-        report("Drop to result", f"settle time + processing + {median(extra[1:]):.2f} s")
+        del extra[0]  # the first also waited for the daemon to start
+        report("Drop to result", f"settle time + processing + {median(extra):.2f} s")
         before = cpu_seconds(process)
-        time.sleep(20)
-        report("Idle, all parts", f"{(cpu_seconds(process) - before) / 20:.1%} of a core")
+        time.sleep(_IDLE_SECONDS)
+        report(
+            "Idle, all parts", f"{(cpu_seconds(process) - before) / _IDLE_SECONDS:.1%} of a core"
+        )
 
 
 def priority(home: Path, _: int, count: int = 10_000) -> None:
@@ -131,7 +148,8 @@ def priority(home: Path, _: int, count: int = 10_000) -> None:
         dctl(home, "reprocess", "old", "--noise", "awg"), check=True, capture_output=True
     )
     write_images(home / "samples", 5, 64)
-    database, ahead = Database(Home(home)), []
+    database = Database(Home(home))
+    ahead = []
     with daemon(home):
         seconds_until((home / "outbox/awg/000020.png").exists)
         for sample in sorted((home / "samples").iterdir()):
@@ -160,7 +178,8 @@ def backlog(home: Path, _: int, count: int = 100_000) -> None:
     write_images(home / "inbox/awg", 1)
     for index in range(1, count):
         (home / f"inbox/awg/{index:06}.png").touch()
-    database, peak = Database(Home(home)), 0
+    database = Database(Home(home))
+    peak = 0
 
     def all_admitted() -> bool:
         nonlocal peak
@@ -168,10 +187,8 @@ def backlog(home: Path, _: int, count: int = 100_000) -> None:
         return list_jobs(Home(home), database, limit=1)[0]["id"] >= count
 
     with daemon(home) as process:
-        first, watcher = (
-            seconds_until((home / "outbox/awg/000000.png").exists),
-            part(process, "watcher"),
-        )
+        first = seconds_until((home / "outbox/awg/000000.png").exists)
+        watcher = part(process, "watcher")
         whole = first + seconds_until(all_admitted, 0.5)
     measured = (
         f"first result in {first:.1f} s, all queued in {whole:.0f} s; watcher {peak / 1e6:.0f} MB"
@@ -199,14 +216,15 @@ def history(home: Path, _: int, count: int = 1_000_000) -> None:
             connection.execute(table.insert().from_select(list(table.c), copies))
         done = sa.select(sa.func.count()).select_from(results).scalar_subquery()
         connection.execute(tallies.update().values(done=done))
-    (wall, cpu, total), *_rest = sorted(time_status(home) for _ in range(3))
+    wall, cpu, total = min(time_status(home) for _ in range(3))
     report(f"`dctl status` with {total:,} jobs", f"{wall:.2f} s ({cpu:.2f} s of CPU)")
 
 
 def time_status(home: Path) -> tuple[float, float, int]:
-    start, before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    start = time.perf_counter()
+    before = children_cpu_seconds()
     status = json.loads(subprocess.check_output(dctl(home, "status", "--json")))
-    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    cpu = children_cpu_seconds() - before
     return time.perf_counter() - start, cpu, sum(status["jobs"].values())
 
 
@@ -216,7 +234,8 @@ def memory(home: Path, _: int, count: int = 5000) -> None:
         write_images(home / f"inbox/awg/{size}", count // 10, size)
     for index, path in enumerate(sorted(home.glob("inbox/awg/*/*"), key=lambda path: path.name)):
         path.rename(home / f"inbox/awg/{index:06}.png")
-    database, sizes = Database(Home(home)), []
+    database = Database(Home(home))
+    sizes = []
     with daemon(home) as process:
         for mark in (count // 10, count // 2, count):
             seconds_until(lambda n=mark: summarise(Home(home), database)["jobs"]["done"] >= n, 0.5)

@@ -16,6 +16,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 
@@ -35,8 +36,17 @@ from denoised.db.summary import summarise
 from denoised.db.tables import attempts
 from denoised.worker.upkeep.verifying import Status, Verifier
 
-_SIZE = 48
+_SIZE = 48  # small, so that most of a job's time is spent where a kill can do harm
 _PATIENCE_SECONDS = 120  # with no job ending, the run has stalled
+_STALL_BYTES = 500  # about a quarter of an image
+_SHOWN_FAULTS = 50
+_NOISES = ("awg", "poisson", "stripe")
+
+
+class Fault(StrEnum):
+    LOST = "lost"
+    DOUBLED = "doubled"
+    PARTIAL = "partial"
 
 
 class Sample:
@@ -45,43 +55,61 @@ class Sample:
     def __init__(self, index: int, seed: int) -> None:
         rng = np.random.default_rng([seed, index])
         clean = np.kron(rng.integers(40, 215, (4, 4)), np.ones((_SIZE // 4,) * 2)).astype(np.uint8)
-        self.name = f"{('awg', 'poisson', 'stripe')[index % 3]}/{index % 7}/{index:05}.png"
+        self.name = f"{_NOISES[index % len(_NOISES)]}/{index % 7}/{index:05}.png"
         self.is_good = index % 20 != 7
-        self.data = _png(as_file(gaussian(20))(clean, rng)) if self.is_good else b"note %d" % index
-        self.sidecar = self.name.replace(".png", ".xmp") if index % 5 == 2 else None
-        self.reference = _png(clean) if index % 10 == 3 else None
+        self.data = b"note %d" % index
+        if self.is_good:
+            self.data = _png(as_file(gaussian(20))(clean, rng))
+        self.sidecar = None
+        if index % 5 == 2:
+            self.sidecar = self.name.replace(".png", ".xmp")
+        self.reference = None
+        if index % 10 == 3:
+            self.reference = _png(clean)
         self.stalls = index % 25 == 1
 
     def drop(self, home: Path) -> None:
-        """A copy that stalls stops halfway, until `complete`."""
+        """A copy that stalls stops early, until `complete`."""
         if self.reference:
             _put(home / "references" / self.name, self.reference)
         if self.sidecar:
             _put(home / "inbox" / self.sidecar, self.name.encode())
-        _put(home / "inbox" / self.name, self.data[:500] if self.stalls else self.data)
+        data = self.data
+        if self.stalls:
+            data = data[:_STALL_BYTES]
+        _put(home / "inbox" / self.name, data)
 
     def complete(self, home: Path) -> None:
         if self.stalls:
             with (home / "inbox" / self.name).open("ab") as file:
-                file.write(self.data[500:])
+                file.write(self.data[_STALL_BYTES:])
 
     def expected(self) -> dict[str, bytes | None]:
         """Every file that must come of it, with its bytes where those are known."""
-        kept, made = ("archive", "outbox") if self.is_good else ("failed", None)
-        files = {f"{kept}/{self.name}": self.data}
-        files |= {f"{made}/{self.name}" if made else f"failed/{self.name}.txt": None}
+        files: dict[str, bytes | None] = {}
+        if self.is_good:
+            kept = "archive"
+            files[f"outbox/{self.name}"] = None
+        else:
+            kept = "failed"
+            files[f"failed/{self.name}.txt"] = None
+        files[f"{kept}/{self.name}"] = self.data
         if self.sidecar:
-            files |= {f"{root}/{self.sidecar}": self.name.encode() for root in (kept, made) if root}
-        return files | (
-            {f"{kept}/references/{self.name}": self.reference} if self.reference else {}
-        )
+            files[f"{kept}/{self.sidecar}"] = self.name.encode()
+        if self.sidecar and self.is_good:
+            files[f"outbox/{self.sidecar}"] = self.name.encode()
+        if self.reference:
+            files[f"{kept}/references/{self.name}"] = self.reference
+        return files
 
 
 class Daemon:
     """Runs `dctl` commands and starts them again, as systemd or Docker would."""
 
     def __init__(self, home: Path, commands: list[str], rng: random.Random) -> None:
-        self._home, self._commands, self._rng = home, commands, rng
+        self._home = home
+        self._commands = commands
+        self._rng = rng
         self._processes = [self._start(command) for command in commands]
 
     def revive(self) -> None:
@@ -114,13 +142,16 @@ class Daemon:
 
 class Run:
     def __init__(self, stack: ExitStack, path: Path, setup: str, seed: int) -> None:
-        self._rng, self.kills = random.Random(seed), Counter[str]()
-        settings, commands = "settle_seconds = 0.2\nthreads = 1\n", ["up"]
+        self._rng = random.Random(seed)
+        self.kills = Counter[str]()
+        settings = "settle_seconds = 0.2\nthreads = 1\n"
+        commands = ["up"]
         words = {"watcher": "watcher", "scheduler": "scheduler", "worker": "worker"}
         words["worker's child"] = "spawn_main"
         self._victims: dict[str, Callable[[], bool]] = {}
         if setup == "cluster":
-            redis, postgres = stack.enter_context(Redis()), stack.enter_context(Postgres())
+            redis = stack.enter_context(Redis())
+            postgres = stack.enter_context(Postgres())
             settings += f"broker_url = '{redis.url}'\ndatabase_url = '{postgres.new_database()}'\n"
             commands = ["watcher", "scheduler", "worker", "worker"]
             self._victims["Redis"] = partial(self._bounce, redis)
@@ -179,8 +210,8 @@ class Run:
             time.sleep(0.1)
 
 
-def audit(home: Home, database: Database, samples: list[Sample]) -> Iterator[tuple[str, str]]:
-    """Each fault as (lost, doubled or partial; what it is about)."""
+def audit(home: Home, database: Database, samples: list[Sample]) -> Iterator[tuple[Fault, str]]:
+    """Each fault, with the file or job that it is about."""
     expected = {name: data for sample in samples for name, data in sample.expected().items()}
     found = {
         str(path.relative_to(home.path))
@@ -188,19 +219,25 @@ def audit(home: Home, database: Database, samples: list[Sample]) -> Iterator[tup
         for path in folder.rglob("*")
         if path.is_file() and path.name != ".denoised-root"
     }
-    yield from (("lost", name) for name in expected.keys() - found)
-    yield from (("partial" if "/." in n else "doubled", n) for n in found - expected.keys())
+    yield from ((Fault.LOST, name) for name in expected.keys() - found)
+    for name in found - expected.keys():
+        if "/." in name:  # hidden, and so a temporary file
+            yield Fault.PARTIAL, name
+        else:
+            yield Fault.DOUBLED, name
     for name in found & expected.keys():
         if not _is_whole(home.path / name, expected[name]):
-            yield "partial", name
+            yield Fault.PARTIAL, name
     jobs = Counter((job["input"], job["state"]) for job in list_jobs(home, database))
     wanted = Counter(
         (str(home.roots["inbox"] / s.name), "done" if s.is_good else "failed") for s in samples
     )
-    yield from (("lost", f"job {job}") for job in wanted - jobs)
-    yield from (("doubled", f"job {job}") for job in jobs - wanted)
+    yield from ((Fault.LOST, f"job {job}") for job in wanted - jobs)
+    yield from ((Fault.DOUBLED, f"job {job}") for job in jobs - wanted)
     for checks in Verifier(home, Catalogue(database)).checks():
-        yield from (("partial", str(check)) for check in checks if check.status != Status.INTACT)
+        yield from (
+            (Fault.PARTIAL, str(check)) for check in checks if check.status != Status.INTACT
+        )
 
 
 def _is_whole(path: Path, data: bytes | None) -> bool:
@@ -214,7 +251,8 @@ def _is_whole(path: Path, data: bytes | None) -> bool:
 
 
 def _png(pixels: np.ndarray) -> bytes:
-    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG")
     return file.getvalue()
 
 
@@ -225,7 +263,8 @@ def _put(path: Path, data: bytes) -> None:
 
 def run_setup(setup: str, files: int, kills: int, seed: int) -> bool:
     """Whether all was well. If not, the home folder and its log are left to look at."""
-    samples, start = [Sample(index, seed) for index in range(files)], time.monotonic()
+    samples = [Sample(index, seed) for index in range(files)]
+    start = time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="faults-"))
     with ExitStack() as stack:
         run = Run(stack, folder, setup, seed)
@@ -237,11 +276,12 @@ def run_setup(setup: str, files: int, kills: int, seed: int) -> bool:
         cut = attempts.c.outcome.regexp_match("^(interrupted|crashed|waiting: the database)")
         with run.database.reading() as connection:
             cut_short = connection.scalar(sa.select(sa.func.count()).where(cut))
-    counts, seconds = Counter(kind for kind, _ in faults), time.monotonic() - start
+    seconds = time.monotonic() - start
+    counts = Counter(kind for kind, _ in faults)
     victims = ", ".join(f"{name} {count}" for name, count in sorted(run.kills.items()))
-    tally = (counts[kind] for kind in ("lost", "doubled", "partial"))
+    tally = (counts[kind] for kind in Fault)
     print_row([setup, files, victims, cut_short, *tally, f"{seconds:.0f}"])
-    for kind, what in faults[:50]:
+    for kind, what in faults[:_SHOWN_FAULTS]:
         print(f"{kind} in {folder}: {what}", file=sys.stderr)
     if not faults:
         shutil.rmtree(folder)

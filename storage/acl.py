@@ -22,7 +22,8 @@ EVERYTHING = READ | WRITE | SEARCH
 _HEADER = struct.pack("<I", 2)
 _ENTRY = struct.Struct("<HHI")
 _NO_ID = 0xFFFFFFFF
-_NO_ACL = (errno.ENODATA, errno.ENOTSUP)
+# The file has none; or its filesystem has none, which drivers say in several ways.
+_NO_ACL = (errno.ENODATA, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL)
 
 
 class Tag(IntEnum):

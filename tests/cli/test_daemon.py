@@ -27,7 +27,8 @@ def dctl(*arguments):
 
 class Daemon:
     def __init__(self, home):
-        self.home, self.database = home, Database(home)
+        self.home = home
+        self.database = Database(home)
         self.start()
 
     def start(self):
@@ -119,7 +120,8 @@ def test_the_same_code_runs_on_redis_and_postgresql_and_outlives_the_broker(
 
 
 def test_work_survives_the_death_of_a_part_a_child_and_the_whole_daemon(home, up):
-    daemon, large = up(), encoded(spoil(np.tile(picture(), (10, 10))), compress_level=0)
+    daemon = up()
+    large = encoded(spoil(np.tile(picture(), (10, 10))), compress_level=0)
     put(home.roots["inbox"] / "awg/a.png", SMALL)
     daemon.wait_for("done", 1)
 

@@ -132,7 +132,8 @@ def test_the_summary_and_history_count_what_happened(home, ledger):
 
 
 def test_a_hasty_commit_leaves_the_next_one_durable(make_home):
-    database, levels = Database(make_home()), []
+    database = Database(make_home())
+    levels = []
     for durable in (False, True):
         with database.writing(durable=durable) as connection:
             levels.append(connection.scalar(sa.text("PRAGMA synchronous")))

@@ -19,7 +19,11 @@ from denoised.storage.acl import Mode, Principal, Tag
 from denoised.worker.jobs import attempt
 from denoised.worker.upkeep.reprocess import Scope, Survey
 
-ALICE, BOB, LAB, STAFF = 4001, 4002, 5001, 5002
+# Two users and two groups, which need no names on this host.
+ALICE = 4001
+BOB = 4002
+LAB = 5001
+STAFF = 5002
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
 

@@ -3,12 +3,14 @@
 import os
 import secrets
 import subprocess
+import tempfile
 from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from helpers import put, wait_until
+from helpers import files_in, put, wait_until
 from sites import A, B, change_later
 
 from denoised.config.files import fingerprint
@@ -47,17 +49,28 @@ def nested(folder, names):
     return folder
 
 
+@pytest.fixture
+def memory_folder():
+    """On tmpfs, which holds any date. ext4 has none before 1901."""
+    if not os.access("/dev/shm", os.W_OK):
+        pytest.skip("needs /dev/shm")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
+
+
 @pytest.mark.parametrize("year", [1600, 2300])
-def test_a_file_of_any_date_is_processed(make_site, database, year):
-    site = make_site(database + QUICK + "truncated_grace_seconds = 0")
+def test_a_file_of_any_date_is_processed(make_site, database, memory_folder, year):
+    inbox = f"[inboxes.far]\npath = '{memory_folder}'\nnoise = 'awg'"
+    site = make_site(database + QUICK + "truncated_grace_seconds = 0\n" + inbox)
     seconds = int(datetime(year, 1, 1, tzinfo=UTC).timestamp())
     for name, data in (("a.png", A), ("a.xmp", b"notes")):
-        os.utime(put(site.path / "inbox/awg" / name, data), (seconds, seconds))
+        os.utime(put(memory_folder / name, data), (seconds, seconds))
+    assert (memory_folder / "a.png").stat().st_mtime == seconds
     watch_until(site, lambda _: count_jobs(site) == 1)
     assert site.work()["state"] == "done"
     site.recheck()
     assert site.files("outbox") == site.files("archive") == ["awg/a.png", "awg/a.xmp"]
-    assert site.files("inbox") == []
+    assert files_in(memory_folder) == []
 
 
 def test_a_path_too_long_to_index_is_reported_until_it_is_shortened(make_site, database):

@@ -12,7 +12,8 @@ from denoised.config.model_files import SHIPPED
 from denoised.worker.upkeep.intervening import Intervention
 
 HOLES = np.random.default_rng(0).random(CLEAN.shape) < 0.5
-HOLED, MASK = encoded(CLEAN * ~HOLES), encoded(HOLES.astype(np.uint8) * 255)
+HOLED = encoded(CLEAN * ~HOLES)
+MASK = encoded(HOLES.astype(np.uint8) * 255)
 
 
 def put_later(path, data, than):

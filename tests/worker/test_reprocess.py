@@ -79,7 +79,8 @@ def test_an_edited_sidecar_stays_with_the_new_result(site, make_site):
     put(site.path / "inbox/awg/a.xmp", b"notes")
     site.drop("inbox/awg/a.png", A)
     site.work()
-    edited, site = put(site.path / "outbox/awg/a.xmp", b"rated"), make_site(WEAKER)
+    edited = put(site.path / "outbox/awg/a.xmp", b"rated")
+    site = make_site(WEAKER)
     reprocess(site)
     site.work()
     assert (edited.read_bytes(), site.files("outbox")) == (b"rated", ["awg/a.png", "awg/a.xmp"])
@@ -144,7 +145,8 @@ def test_a_power_cut_while_replacing_loses_neither_result(
 
 
 def test_any_other_folder_is_only_read_and_done_a_part_at_a_time(make_site, tmp_path):
-    site, old = make_site("truncated_grace_seconds = 0"), tmp_path / "old"
+    site = make_site("truncated_grace_seconds = 0")
+    old = tmp_path / "old"
     files = {"a.png": A, "broken.png": b"text", "notes.doc": b"text", "trip/b.png": B}
     for name, data in files.items():
         put(old / name, data)

@@ -214,7 +214,8 @@ def test_a_full_disk_never_fails_a_good_file(site, monkeypatch):
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "BMP", "PPM"])
 def test_a_write_that_the_system_cuts_short_is_no_fault_of_the_file(site, monkeypatch, format):
-    write, limits = attempt.make_result, resource.getrlimit(resource.RLIMIT_FSIZE)
+    write = attempt.make_result
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def write_with_little_room(*arguments):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
@@ -251,7 +252,8 @@ def test_a_name_that_the_outbox_cannot_have_fails_and_does_not_wait_for_ever(sit
 def test_a_name_used_again_and_again_does_not_have_its_earlier_files_read(site, monkeypatch):
     site.drop("inbox/awg/a.png", A)
     site.work()
-    read, sha256 = [], disk.sha256
+    read = []
+    sha256 = disk.sha256
     monkeypatch.setattr(disk, "sha256", lambda path: read.append(path.name) or sha256(path))
     site.drop("inbox/awg/a.png", B)
     assert site.work()["output"].endswith("a-2.png")
@@ -286,7 +288,8 @@ def test_across_filesystems_the_dropped_file_goes_only_after_a_quiet_period(make
         site = make_site(
             f"truncated_grace_seconds = 0\n[inboxes.far]\npath = '{share}'\nnoise = 'awg'"
         )
-        quiet, changing = site.drop(f"{share}/a.png", A), site.drop(f"{share}/b.png", A)
+        quiet = site.drop(f"{share}/a.png", A)
+        changing = site.drop(f"{share}/b.png", A)
         site.work()
         site.drop(quiet)
         assert (site.ledger.heads(), site.files("archive")) == ([], ["awg/a.png", "awg/b.png"])
@@ -392,7 +395,8 @@ def test_a_job_waits_for_an_inbox_that_is_unmounted(make_site):
 
 
 def test_a_job_let_go_while_the_database_is_away_returns_with_it(site, monkeypatch):
-    away, runner = throw(UnavailableError("the database is not available")), site.runner()
+    away = throw(UnavailableError("the database is not available"))
+    runner = site.runner()
     site.drop("inbox/awg/a.png", A)
     with monkeypatch.context() as outage:
         after(
@@ -440,7 +444,8 @@ def test_after_job_gets_its_paths_as_they_are(make_site):
     site.drop("inbox/awg/$(a) b.png", A)
     site.drop("inbox/awg/c.png", b"text")
     site.work()
-    good, bad = site.job(1), site.job(2)
+    good = site.job(1)
+    bad = site.job(2)
     expected = ["done", good["original"], good["output"], "failed", bad["original"], ""]
     assert ((site.path / "calls").read_text().split("|"), good["state"]) == (expected, "done")
 
