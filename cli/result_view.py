@@ -18,8 +18,6 @@ def _facts(outcome: Outcome) -> Iterator[str]:
     yield outcome.noise
     if outcome.sigma is not None:
         yield f"sigma {outcome.sigma:.1f}"
-    if outcome.details.get("gentle"):
-        yield "looks clean, so changed little"
     if change := psnr_change(outcome.psnr_input, outcome.psnr, outcome.psnr_kind):
         yield change
     yield f"{outcome.seconds:.2f} s"

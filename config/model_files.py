@@ -2,12 +2,15 @@
 
 import hashlib
 import shutil
+from functools import cache
 from pathlib import Path
 
 from .treatment import Treatment
 
 SHIPPED = Path(__file__).resolve().parent.parent / "models" / "weights"
 SUFFIX = ".safetensors"
+DETECTOR = f"detector{SUFFIX}"
+_RULES_OF_AUTO = 2  # raise it when `models/detection` chooses differently with the same weights
 
 
 def model_name(engine: str, noise: str, channels: int) -> str:
@@ -17,6 +20,12 @@ def model_name(engine: str, noise: str, channels: int) -> str:
 def model_label(path: Path) -> str:
     """The file's stem and the start of its SHA-256, as results record it."""
     return f"{path.stem}@{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
+
+
+@cache
+def detector_label() -> str:
+    """What decides for `auto`. A result that another one chose for is stale."""
+    return f"{model_label(SHIPPED / DETECTOR)}/{_RULES_OF_AUTO}"
 
 
 def models_in_use(own: Path | None) -> dict[str, Path]:

@@ -1,5 +1,5 @@
 """Arrays to arrays: noise simulation, detection, engines, training and the shipped weights."""
 
-from .api import denoise
+from .api import Result, denoise, restore
 
-__all__ = ["denoise"]
+__all__ = ["Result", "denoise", "restore"]

@@ -1,7 +1,11 @@
 """The one-call interface for Python programs."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import ParamSpec
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,35 +15,59 @@ from ..config.errors import UsageError
 from ..config.noises import AUTO, INPAINT
 from ..config.treatment import Treatment
 from .arrays.planes import Mask
+from .arrays.quality import SquaredError
 from .arrays.window import Samples
-from .channels import Layout, plan_channels, restore_channels
+from .channels import Group, Layout, plan_channels, restore_channels
 from .denoiser import Denoiser
+from .plan import Facts
+from .summary import main_noise, mean_of, reasons_for_review
 
-_MOST_CHANNELS = 64
+P = ParamSpec("P")
+
+_MOST_CHANNELS = 64  # a last axis that is longer is more likely a width
 
 
-def denoise(
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    image: Samples
+    noise: str  # the type that was removed first, or `none`
+    level: float | None  # its standard deviation, in the image's own units
+    psnr: float | None  # estimated, in dB, where that has been validated
+    review: list[str]  # why a person should look at the result; usually empty
+
+
+def restore(
     image: ArrayLike,
     noise: str = AUTO,
     *,
     engine: str = DEFAULT_ENGINE,
     sigma: float | None = None,
+    level: float | None = None,
+    gain: float | None = None,
+    read_noise: float | None = None,
+    offset: float | None = None,
+    direction: str = "auto",
     strength: float = 1.0,
     rgb: bool | None = None,
     mask: ArrayLike | None = None,
     model: str | Path | None = None,
     full_scale: float | None = None,
     device: str = "auto",
-) -> Samples:
-    """Return a denoised copy of `image`, with its shape, type and units.
+) -> Result:
+    """Denoise a copy of `image`, which keeps its shape, type and units.
 
     Args:
         image: (height, width) or (height, width, channels), of integers or floats in any range.
             NaN stays NaN and does not spread, except in `inpaint`. Floats are not clipped.
-        noise: `awg`, `jpeg`, `stripe`, `salt-pepper`, `poisson`, `camera`; `inpaint` to fill NaN
-            and `mask`; or `auto` to detect it.
+        noise: `awg`, `jpeg`, `stripe`, `streak`, `dust`, `salt-pepper`, `poisson` or `camera`; a
+            chain such as `salt-pepper,poisson`; `inpaint` to fill NaN and `mask`; or `auto`.
         engine: `pyramid`, `mlp`, `bm-mlp` or `bpfa`.
         sigma: The level of `awg` noise on a 0-255 scale. Estimated by default.
+        level: The standard deviation of `awg` or `poisson` noise, in the image's own units.
+        gain: Of a known detector: the image's units for each photon. It implies `poisson`.
+        read_noise: That detector's standard deviation with no light.
+        offset: Its value with no light.
+        direction: `rows` or `columns`, along which stripes or streaks run. Found by default.
         strength: The share of the noise to remove, from 0 to 1.
         rgb: Whether the channels are RGB or RGBA; alpha is then kept exactly. True by default for
             three or four channels. Otherwise each channel is denoised alone.
@@ -52,7 +80,18 @@ def denoise(
         UsageError: A `ValueError` that says which argument to change.
         ModelError: `model` is damaged, or is for another noise type or engine.
     """
-    treatment = Treatment(noise, engine, sigma, strength, Path(model) if model else None)
+    treatment = Treatment(
+        noise,
+        engine,
+        sigma=sigma,
+        strength=strength,
+        model=Path(model) if model else None,
+        level=level,
+        gain=gain,
+        read_noise=read_noise,
+        offset=offset,
+        direction=direction,
+    )
     if mask is not None:
         treatment = treatment.masked()
     array = np.asarray(image)
@@ -65,10 +104,38 @@ def denoise(
     holes = _holes(mask, plane, treatment)
     denoiser = _denoiser(device)
     groups = plan_channels(denoiser, [plane], [holes], layout, treatment)
-    result = restore_channels(denoiser, groups, plane, holes, layout).samples
-    if result is plane:
-        return array.copy()
-    return result.reshape(array.shape)
+    samples, facts = restore_channels(denoiser, groups, plane, holes, layout)
+    plans = [group.plan for group in groups]
+    return Result(
+        image=array.copy() if samples is plane else samples.reshape(array.shape),
+        noise=main_noise(plans),
+        level=mean_of([each.level for each in facts]),
+        psnr=_estimated_psnr(groups, facts),
+        review=reasons_for_review(plans, facts),
+    )
+
+
+def _image_only(function: Callable[P, Result]) -> Callable[P, Samples]:
+    def denoise(*arguments: P.args, **options: P.kwargs) -> Samples:
+        return function(*arguments, **options).image
+
+    denoise.__doc__ = function.__doc__
+    denoise.__qualname__ = denoise.__name__
+    signature = inspect.signature(function).replace(return_annotation=Samples)
+    denoise.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
+    return denoise
+
+
+denoise = _image_only(restore)
+
+
+def _estimated_psnr(groups: list[Group], facts: list[Facts]) -> float | None:
+    error = SquaredError()
+    for (channels, _), found in zip(groups, facts, strict=True):
+        if found.errors is None:
+            return None
+        error.add_estimate(found.errors.after, channels.stop - channels.start)
+    return error.psnr
 
 
 def _holes(mask: ArrayLike | None, plane: Samples, treatment: Treatment) -> Mask | None:

@@ -12,7 +12,8 @@ from ..config.treatment import Treatment
 from .arrays.planes import Mask
 from .arrays.window import Samples
 from .denoiser import Denoiser
-from .detection.detector import FileFacts
+from .detection.colours import are_unrelated
+from .detection.detector import RANDOM, FileFacts
 from .plan import Facts, Plan
 
 
@@ -49,7 +50,7 @@ def plan_channels(
 ) -> list[Group]:
     """From one plane, or a few of a stack, each with its mask."""
     groups = []
-    for channels in _grouped(planes[0].shape[2], layout, treatment.spec.channels):
+    for channels in _grouped(planes[0], layout, treatment):
         plan = denoiser.plan(
             [plane[..., channels] for plane in planes],
             treatment,
@@ -85,13 +86,15 @@ def restore_channels(
     return RestoredPlane(result, facts)
 
 
-def _grouped(count: int, layout: Layout, together: Channels) -> list[slice]:
+def _grouped(plane: Samples, layout: Layout, treatment: Treatment) -> list[slice]:
     """RGB is one group, even for an engine that then takes it apart. Alpha is in none."""
+    count = plane.shape[2]
     joint = 0
-    if together == Channels.ANY:
+    if treatment.spec.channels == Channels.ANY:
         joint = min(layout.alpha, default=count)
     elif layout.rgb:
-        joint = 3
+        may_split = not treatment.model and set(treatment.noises) <= set(RANDOM)
+        joint = 0 if may_split and are_unrelated(plane[..., :3]) else 3
     groups = [slice(0, joint)] if joint else []
     alone = [index for index in range(joint, count) if index not in layout.alpha]
     return groups + [slice(index, index + 1) for index in alone]

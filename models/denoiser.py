@@ -1,5 +1,6 @@
 """Arrays in, arrays out: decide once what a picture needs, then apply it to each plane."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,38 +8,29 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from ..config.engines import DEFAULT_ENGINE, ENGINES, explain_untreated
+from ..config.engines import ENGINES, EngineSpec, explain_untreated
 from ..config.errors import UsageError
-from ..config.noises import AUTO, AWG, INPAINT, JPEG, NONE
+from ..config.noises import AWG, CAMERA, SALT_PEPPER, STREAK
 from ..config.treatment import Treatment
-from .arrays.planes import (
-    FEW_MISSING,
-    SMALLEST,
-    Mask,
-    as_image,
-    as_plane,
-    collapse_grey_rgb,
-    is_blank,
-    split_missing,
-    union,
-)
-from .arrays.specimens import specimens
-from .arrays.window import Samples, choose_window
-from .detection.detector import MIXED, RANDOM, VISIBLE, Detector, FileFacts
+from .arrays.mosaic import PHASES, is_mosaic
+from .arrays.planes import SMALLEST, Mask, prepare_plane
+from .arrays.window import Samples, choose_window, has_fixed_window
+from .checking import LIKENESS_OF_LEFTOVERS, MOSTLY_DETAIL
+from .detection.choice import Choice, Chooser
+from .detection.detector import RANDOM, Detector, FileFacts
+from .detection.structure import Verdict
+from .detection.views import views_of
 from .engines import UNTRAINED
-from .engines.base import Engine, Restored, Step
-from .noise import NOISE_TYPES
-from .noise.base import Sigma, level_field
-from .plan import Facts, Plan, errors_of_result, in_own_units
+from .engines.base import Engine
+from .plan import Facts, Plan, Trial
+from .restoring import remove_marks, restore_plane
 from .runtime.devices import choose_device
 from .runtime.library import Library
 
-_PROBE = 384  # the side of the piece in which to look for a second type of noise
-_MAYBE_MIXED = 0.05  # the probability of a mixture from which that look is worth its time
-_MAYBE_NOTHING_LEFT = 0.15  # the probability of no random noise from which none is removed
-_HARMLESS = 1.9 / 255  # a root mean square change that leaves 42 dB, rounding included
-_LOOKS_CLEAN = 0.5  # the probability of no noise from which a named route keeps to that
-_STRONGEST_TEXTURE = 20 / 255  # a level above this is never a clean picture's own
+_WHOLE_TRIAL = 1024**2  # up to this many pixels, a picture is tried whole, and the result is kept
+_TRIAL_SIDE = 256  # of the middle of a larger one
+_CLEARLY_BETTER = 0.1  # in the likeness of what was removed to the picture
+_NOTHING_PASSED = "it looks noisy, but was left as it is, because {}"
 
 
 class Denoiser:
@@ -63,29 +55,49 @@ class Denoiser:
         masks: Sequence[Mask | None] = (),
         file: FileFacts | None = None,
     ) -> Plan:
-        """Find the range, noise type and level from one plane, or a few of a stack."""
+        """Decide what to remove, from one plane or a few of a stack."""
         treatment = self.library.resolve_treatment(treatment)
         prepared = [
-            _prepare(plane, treatment, no_data, mask)
+            prepare_plane(plane, no_data, mask, collapse=not treatment.model)
             for plane, mask in zip(planes, masks or [None] * len(planes), strict=True)
         ]
-        window = choose_window([samples for samples, _ in prepared], full_scale)
-        nothing = Plan(treatment, (), window, no_data)
-        if treatment.sigma is not None:
-            level = Sigma(level_field(min(1.0, treatment.sigma / window.to_255)))
-            return replace(nothing, steps=(Step(AWG, level),))
-        images = [part for each in prepared for part in specimens(*each, window)]
-        if treatment.noise != AUTO:
-            step = _step(treatment.noise, images)
-            gentle = not treatment.model and self._looks_clean(images, step, file)
-            return replace(nothing, steps=(step,), gentle=gentle)
-        images = [image for image in images if not is_blank(image)]
-        if not images or min(planes[0].shape[:2]) < SMALLEST or planes[0].dtype == bool:
-            return nothing
-        steps, evidence = self._detect(images, treatment, file)
-        if planes[0].dtype.itemsize == 1 and _is_invisible(steps, treatment.engine):
-            steps = ()  # in deeper samples, faint noise can still hide faint detail
-        return replace(nothing, steps=steps, evidence=evidence)
+        samples = prepared[0].samples
+        plan = Plan(
+            treatment=treatment,
+            window=choose_window([each.samples for each in prepared], full_scale),
+            noises=treatment.noises,
+            full_scale=full_scale,
+            no_data=no_data,
+            is_mosaic=set(treatment.noises) <= {*RANDOM, SALT_PEPPER} and is_mosaic(samples),
+        )
+        if plan.noises or min(samples.shape[:2]) < SMALLEST or samples.dtype == bool:
+            return plan
+        if plan.is_mosaic:
+            prepared = [prepared[0].part(phase) for phase in PHASES]
+        views = [view for each in prepared for view in views_of(each, full_scale)]
+        if not views:
+            return plan
+
+        def remove(image: Tensor, noise: str) -> Tensor:
+            default = replace(plan, treatment=Treatment())
+            return remove_marks(self.library, default, image, image, noise).image
+
+        chooser = Chooser(
+            self._detector,
+            remove,
+            treats_streaks=STREAK in treatment.spec.noises,
+            is_deep=not has_fixed_window(samples, full_scale),
+            file=file,
+        )
+        choice = chooser.choose(views)
+        plan = replace(
+            plan,
+            noises=_marks(choice, treatment.spec),
+            lone_pixels=choice.lone_pixels,
+            evidence=choice.evidence,
+            review=choice.review,
+        )
+        return self._with_random_noise(plan, choice.random, planes[0])
 
     def apply(
         self, plan: Plan, plane: Samples, mask: Mask | None = None, alpha: Samples | None = None
@@ -95,108 +107,56 @@ class Denoiser:
         `inpaint` fills NaN and the samples of `mask`, but not from where `alpha` is zero. Other
         missing samples come back as they were.
         """
-        inpainting = plan.noise == INPAINT
-        unknown = mask
-        if inpainting and alpha is not None and alpha.size:
-            unknown = union(mask, (alpha == 0).any(2, keepdims=True))
-        samples, missing = _prepare(plane, plan.treatment, plan.no_data, unknown)
-        if not plan.steps or (inpainting and missing is None):
-            return plane.copy(), Facts()
-        if inpainting and missing is not None and missing.all((0, 1)).any():
-            raise UsageError("everything is missing, so there is nothing to inpaint from")
-        image = as_image(samples, plan.window, missing, fill=not inpainting)
-        done: list[Restored] = []
-        for step in plan.steps:
-            restored = self.engines[plan.treatment.engine].restore(image, step, plan.treatment)
-            done.append(_held_back(restored, image) if plan.gentle else restored)
-            image = restored.image
-        holes = missing if inpainting else None
-        result, removed = in_own_units(plan, as_plane(image, samples), samples, holes, plane)
-        errors = errors_of_result(done[-1].errors, plan, rounded=plane.dtype.kind != "f")
-        if missing is not None:
-            if inpainting:
-                missing = missing & ~union(mask, np.isnan(plane))
-            np.copyto(result, plane, where=missing)
-            if missing.mean() >= FEW_MISSING:
-                errors = None
-        sigma = done[-1].sigma
-        if sigma is None and not inpainting:
-            sigma = removed
-        return result, Facts(
-            models=tuple(each.model for each in done),
-            sigma=sigma and sigma * plan.window.to_255,
-            atoms=done[-1].atoms,
-            errors=errors,
-        )
+        if plan.trial and np.array_equal(plan.trial.noisy, plane, equal_nan=True):
+            return plan.trial.result.copy(), plan.trial.facts
+        return restore_plane(self.engines[plan.treatment.engine], plan, plane, mask, alpha)
 
-    def _detect(
-        self, images: list[Tensor], treatment: Treatment, file: FileFacts | None
-    ) -> tuple[tuple[Step, ...], dict[str, float]]:
-        """Stripes and impulses go first. What they hid shows in a piece that is rid of them."""
-        noise, evidence = self._detector.detect(images, file)
-        if noise == NONE:
-            return (), evidence
-        first = _step(_nearest_treated(noise, treatment.engine), images)
-        if noise not in MIXED or evidence.get(MIXED[noise], 0) < _MAYBE_MIXED:
-            return (first,), evidence
-        pieces = [self.library.restore(_middle(each), first, Treatment()).image for each in images]
-        _, left = self._detector.detect(pieces)
-        if left.get(NONE, 0) + left.get(JPEG, 0) > _MAYBE_NOTHING_LEFT:
-            return (first,), evidence
-        noise = max(RANDOM, key=lambda name: left.get(name, 0))
-        return (first, _step(_nearest_treated(noise, treatment.engine), pieces)), evidence
-
-    def _looks_clean(self, images: list[Tensor], step: Step, file: FileFacts | None) -> bool:
-        """Fine texture passes for faint random noise with an estimator, but not the detector."""
-        sigma = getattr(step.level, "sigma", getattr(step.level, "typical", 0))
-        if step.noise not in RANDOM or sigma > _STRONGEST_TEXTURE:
-            return False
-        noise, evidence = self._detector.detect(images, file)
-        return noise == NONE and evidence.get(NONE, 0) > _LOOKS_CLEAN
+    def _with_random_noise(self, plan: Plan, likely: Sequence[str], plane: Samples) -> Plan:
+        """Try each likely type, until what one removes looks like noise."""
+        engine = plan.treatment.spec
+        candidates = dict.fromkeys(name if name in engine.noises else AWG for name in likely)
+        if candidates and not engine.trained:  # too slow to try, and the same for every type
+            return replace(plan, noises=(*plan.noises, next(iter(candidates))))
+        part = _trial_part(plane)
+        best = None
+        best_likeness = math.inf
+        fault = None
+        for noise in candidates:
+            if noise == CAMERA and fault == MOSTLY_DETAIL:
+                continue  # with no level to hold it against, it would remove that detail unchecked
+            attempt = replace(plan, noises=(*plan.noises, noise))
+            result, facts = self.apply(attempt, part)
+            if facts.check is None or facts.fault:
+                fault = fault or facts.fault
+                continue
+            if facts.check.likeness < best_likeness - _CLEARLY_BETTER:
+                best = replace(attempt, trial=Trial(part, result, facts))
+                best_likeness = facts.check.likeness
+            # The network for `awg` knows only white noise. The others also know smeared noise.
+            if noise != AWG or best_likeness < LIKENESS_OF_LEFTOVERS:
+                break
+        if best is None and fault:
+            return replace(plan, review=(*plan.review, _NOTHING_PASSED.format(fault)))
+        return best or plan
 
 
-def _prepare(
-    plane: Samples, treatment: Treatment, no_data: float | None, mask: Mask | None
-) -> tuple[Samples, Mask | None]:
-    if mask is not None:
-        return split_missing(plane, no_data, np.broadcast_to(mask, plane.shape))
-    if treatment.model:  # which may be a colour model
-        return split_missing(plane, no_data)
-    return split_missing(collapse_grey_rgb(plane), no_data)
+def _marks(choice: Choice, engine: EngineSpec) -> tuple[str, ...]:
+    """What is removed before any random noise."""
+    marks = []
+    if choice.lone_pixels == Verdict.FAULTS and SALT_PEPPER in engine.noises:
+        marks.append(SALT_PEPPER)
+    if choice.first in engine.noises:
+        marks.append(choice.first)
+    elif choice.first:
+        untreated = explain_untreated(engine.name, choice.first)
+        raise UsageError(f"auto found {choice.first}, and {untreated}")
+    return tuple(marks)
 
 
-def _middle(image: Tensor) -> Tensor:
-    top, left = (max(0, extent - _PROBE) // 2 for extent in image.shape[2:])
-    return image[..., top : top + _PROBE, left : left + _PROBE]
-
-
-def _held_back(restored: Restored, noisy: Tensor) -> Restored:
-    """`restored`, moved back towards `noisy` in place until the change is harmless."""
-    rows = np.s_[..., :: 1 + noisy.numel() // 4_000_000, :]
-    change = float((restored.image[rows] - noisy[rows]).square_().mean().sqrt())
-    if change <= _HARMLESS:
-        return restored
-    restored.image.lerp_(noisy, 1 - _HARMLESS / change)
-    return replace(restored, errors=None)
-
-
-def _step(noise: str, images: Sequence[Tensor]) -> Step:
-    levels = [NOISE_TYPES[noise].estimate(image) for image in images]
-    joined = levels[0].join(levels)
-    return Step(noise, joined.map(lambda field: field.median(0, keepdim=True).values))
-
-
-def _is_invisible(steps: Sequence[Step], engine: str) -> bool:
-    """Other engines take `camera` noise as `awg`, whose level then says too little."""
-    if engine != DEFAULT_ENGINE or [step.noise for step in steps] != [AWG]:
-        return False
-    level = steps[0].level
-    return isinstance(level, Sigma) and level.sigma.item() < VISIBLE
-
-
-def _nearest_treated(noise: str, engine: str) -> str:
-    if noise in ENGINES[engine].noises:
-        return noise
-    if noise in RANDOM:
-        return AWG
-    raise UsageError(f"auto found {noise}, and {explain_untreated(engine, noise)}")
+def _trial_part(plane: Samples) -> Samples:
+    height, width, _ = plane.shape
+    if height * width <= _WHOLE_TRIAL:
+        return plane
+    # An even offset keeps a mosaic's phase.
+    top, left = (max(0, extent - _TRIAL_SIDE) // 4 * 2 for extent in (height, width))
+    return plane[top : top + _TRIAL_SIDE, left : left + _TRIAL_SIDE]

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..config.noises import NONE
 from ..imaging.source import Page
 from ..models.channels import Group, plan_channels
 from ..models.denoiser import Denoiser
 from ..models.plan import Plan
+from ..models.summary import main_noise
 from .decode import Input
 from .sampling import typical_planes
 
@@ -22,9 +22,7 @@ class FilePlan:
 
     @property
     def noise(self) -> str:
-        """The type that most of the file's channels have."""
-        found = [plan.noise for plan in self.plans if plan.noise != NONE]
-        return max(found, key=found.count, default=NONE)
+        return main_noise(self.plans)
 
 
 def plan_file(denoiser: Denoiser, image: Input) -> FilePlan:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import fmean
 
+from ..config.model_files import detector_label
 from ..config.outcome import Outcome
 from ..imaging.reading import open_image, read_page
 from ..imaging.source import Samples, white_of
 from ..models.denoiser import Denoiser
 from ..models.plan import Facts
+from ..models.summary import mean_of, reasons_for_review
 from ..storage.disk import sha256
 from .decode import Input
 from .encode import encode
@@ -66,15 +67,14 @@ def _outcome(
     with image.stopwatch.timing("hash"):
         input_sha256 = sha256(image.request.path)
         output_sha256 = sha256(path)
-    sigmas = [each.sigma for each in facts if each.sigma is not None]
     models = sorted({model for each in facts for model in each.models})
-    second_steps = [each.steps[1].noise for each in plan.plans if len(each.steps) > 1]
+    second_steps = [",".join(each.noises[1:]) for each in plan.plans if len(each.noises) > 1]
     details = {
         "strength": image.treatment.strength,
         "evidence": [each.evidence for each in plan.plans if each.evidence],
         "file": image.facts or None,
         "then": next(iter(second_steps), None),
-        "gentle": any(each.gentle for each in plan.plans),
+        "detector": detector_label() if not image.treatment.noises else None,
         "atoms": max((each.atoms for each in facts if each.atoms is not None), default=None),
         "warning": score.warning,
     }
@@ -82,7 +82,9 @@ def _outcome(
         noise=plan.noise,
         engine=image.treatment.engine,
         model=", ".join(models) or None,
-        sigma=fmean(sigmas) if sigmas else None,
+        sigma=mean_of([each.sigma for each in facts]),
+        level=mean_of([each.level for each in facts]),
+        review=reasons_for_review(plan.plans, facts),
         psnr_input=score.before,
         psnr=score.after,
         psnr_kind=score.kind,

@@ -78,9 +78,11 @@ def _fill_from_nearest(image: Tensor, missing: Tensor) -> Tensor:
     return torch.where(missing, fill(image, torch.where(missing, _GUESS_TRUST, 1.0)), image)
 
 
-def in_bands(operation: Callable[..., Tensor], *images: Tensor, reach: int) -> Tensor:
+def in_bands(
+    operation: Callable[..., Tensor], *images: Tensor, reach: int, dtype: torch.dtype | None = None
+) -> Tensor:
     """`operation(*images)`, which reads `reach` rows around each, without large temporaries."""
-    result = torch.empty_like(images[0])
+    result = torch.empty_like(images[0], dtype=dtype)
     height = result.shape[2]
     rows = max(8 * reach, _BAND_SAMPLES * height // result.numel())
     for top in range(0, height, rows):

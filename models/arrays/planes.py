@@ -4,6 +4,8 @@ A plane is an array of (height, width, channels), in a file's own type and units
 float tensor of (1, channels, height, width), in the units of a window.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -17,6 +19,29 @@ SMALLEST = 16  # the side of an image: two of the blocks that estimators read
 FEW_MISSING = 0.02  # a share of the samples that changes no statistic
 _NO_DATA_FLOAT = np.float32(9e36)  # rasters mark gaps with the largest floats, even without a tag
 _QUICK_LOOK = 16  # a test that nearly always fails tries one pixel in this many first
+
+
+class Prepared(NamedTuple):
+    """A plane in which every sample is a number, and which of them are not the picture's own."""
+
+    samples: Samples
+    missing: Mask | None
+
+    def part(self, region: tuple[slice, slice]) -> "Prepared":
+        return Prepared(
+            self.samples[region], None if self.missing is None else self.missing[region]
+        )
+
+
+def prepare_plane(
+    plane: Samples, no_data: float | None, mask: Mask | None, *, collapse: bool
+) -> Prepared:
+    """With `collapse` and no mask, grey that is stored as RGB becomes one channel."""
+    if mask is not None:
+        mask = np.broadcast_to(mask, plane.shape)
+    elif collapse:
+        plane = collapse_grey_rgb(plane)
+    return Prepared(*split_missing(plane, no_data, mask))
 
 
 def collapse_grey_rgb(plane: Samples) -> Samples:

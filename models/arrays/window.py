@@ -13,6 +13,7 @@ _FLOAT_SCALES = (1.0, 255.0)  # the usual values of white in floats
 _OVERSHOOT = 1 / 4  # of a scale: how far noise and sharpening may take data beyond it
 _FILLED = 1 / 8  # data that covers less of its scale than this is stretched
 _FLOAT_USES_SCALE = 1 / 32  # floats that cover less of a usual scale are in some other unit
+_DIM = 32  # bytes that stay below this look black until they are stretched
 _RUN = 64  # pixels in one local mean, which reduces white noise eightfold
 
 
@@ -56,6 +57,13 @@ class Window:
         return limits.min, limits.max
 
 
+def has_fixed_window(plane: Samples, full_scale: float | None) -> bool:
+    """Whether these are bytes that are meant to be seen as they are, and not a few counts."""
+    if plane.dtype.itemsize > 1 or full_scale is not None:
+        return False
+    return plane.dtype != np.uint8 or plane[::8, ::8].max() >= _DIM or plane.max() >= _DIM
+
+
 def choose_window(planes: Sequence[Samples], full_scale: float | None = None) -> Window:
     """The window for planes of (height, width, channels) that hold only valid samples.
 
@@ -65,7 +73,7 @@ def choose_window(planes: Sequence[Samples], full_scale: float | None = None) ->
     dtype = planes[0].dtype
     if dtype.kind == "b":
         return Window(0, 1, 1)
-    if dtype.itemsize == 1 and full_scale is None:
+    if any(has_fixed_window(plane, full_scale) for plane in planes):
         return Window(np.iinfo(dtype).min, 255, 255)
     least = min(float(plane.min()) for plane in planes)
     most = max(float(plane.max()) for plane in planes)

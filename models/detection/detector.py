@@ -7,17 +7,17 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from ...config.model_files import SHIPPED
+from ...config.model_files import DETECTOR, SHIPPED
 from ...config.noises import AWG, CAMERA, JPEG, NONE, POISSON, SALT_PEPPER, STRIPE
 from ..noise import NOISE_TYPES
 from ..noise.impulses import has_impulses
-from ..noise.poisson import Poisson, is_even
+from ..noise.poisson import has_even_noise
 from .evidence import measure
 
 RANDOM = (AWG, POISSON, CAMERA)
 MIXED = {name: f"{name} and noise" for name in (STRIPE, SALT_PEPPER)}
 CLASSES = (NONE, *(n for n, noise in NOISE_TYPES.items() if noise.detectable), *MIXED.values())
-FILE_NAME = "detector.safetensors"
+FILE_NAME = DETECTOR
 VISIBLE = 2.5 / 255  # the detector learns fainter noise neither as its type nor as clean
 _WIDTH = 128
 _HIGH_ISO = 800  # from here up, most cameras leave visible noise
@@ -71,7 +71,7 @@ class Detector(nn.Module):
         if noise == NONE:
             odds = {NONE: 1, **_expected(file or {})}
             noise = max(odds, key=lambda name: odds[name] * likely.get(name, 0))
-        if noise == POISSON and AWG in likely and all(map(_is_even, images)):
+        if noise == POISSON and AWG in likely and all(map(has_even_noise, images)):
             noise = AWG
         return noise, likely
 
@@ -83,7 +83,3 @@ def _expected(file: FileFacts) -> dict[str, int]:
         JPEG: file.get("jpeg_quality", 100) <= _LOW_QUALITY,
     }
     return {noise: _EXPECTED_ODDS for noise, sign in signs.items() if sign}
-
-
-def _is_even(image: Tensor) -> bool:
-    return is_even(Poisson().estimate(image), image)

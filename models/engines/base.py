@@ -28,7 +28,7 @@ class Restored:
     """Levels and errors are in the units of `image`."""
 
     image: Tensor
-    model: str  # what made it, as results record it
+    model: str | None  # what made it, as results record it; None for a plain filter
     sigma: float | None = None  # the noise's deviation, where the engine worked with one
     atoms: int | None = None  # the size of the dictionary that it inferred
     errors: Errors | None = None  # its own estimate, where that has been validated

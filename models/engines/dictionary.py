@@ -11,6 +11,7 @@ from ..arrays.planes import Mask, grey_or_rgb_parts
 from ..arrays.window import Samples
 from ..noise.base import Sigma
 from ..noise.impulses import Impulses
+from ..noise.poisson import PhotonLevel
 from .base import Restored, Step
 
 if TYPE_CHECKING:
@@ -30,8 +31,10 @@ class DictionaryEngine:
         if missing is not None and not missing.any():
             return Restored(image=image, model=self.name, sigma=0, atoms=0)
         sigma = None
-        if treatment.sigma is not None and isinstance(step.level, Sigma):
+        if treatment.given_levels and isinstance(step.level, Sigma):
             sigma = step.level.sigma.item()
+        elif treatment.given_levels and isinstance(step.level, PhotonLevel):
+            sigma = step.level.typical.item()
         found = self.infer(_as_plane(image), None if missing is None else _as_plane(missing), sigma)
         restored = torch.from_numpy(found.image).permute(2, 0, 1)[None]
         if missing is not None and step.noise == SALT_PEPPER:

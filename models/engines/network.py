@@ -71,9 +71,12 @@ class Network(nn.Module):
 
     def error_unit(self, inputs: Inputs) -> Tensor:
         """The squared error that the network calls 1, for each square of `expected_mse`."""
+        unit = torch.as_tensor(inputs.scale, device=inputs.base.device)
         if self.shape.local_doubt and inputs.sigma is not None:
-            return F.avg_pool2d(inputs.sigma.square().mean(1, keepdim=True), self.shape.multiple)
-        return torch.as_tensor(inputs.scale, device=inputs.base.device).square()
+            unit = inputs.sigma
+        if unit.shape[2:] != inputs.base.shape[2:]:
+            return unit.square()
+        return F.avg_pool2d(unit.square().mean(1, keepdim=True), self.shape.multiple)
 
     def place(self, device: torch.device) -> Self:
         """Move to `device` in channels-last layout, which is the fast one everywhere."""

@@ -16,8 +16,9 @@ BFLOAT16_SIGMA = 1 / 255  # from this level up, bfloat16 costs about 0.01 dB or 
 
 @dataclass(frozen=True)
 class Level:
-    """How strong the noise is in each image of a batch. Every field is (batch, 1, 1, 1).
+    """How strong the noise is in each image of a batch.
 
+    A field is (batch, 1, 1, 1), or has the images' height and width where the level varies.
     This base class has no fields. It serves the types whose network judges the level itself.
     """
 
@@ -30,6 +31,11 @@ class Level:
         """The levels of several batches, as those of one."""
         names = [field.name for field in fields(cls)]
         return cls(*(torch.cat([getattr(level, name) for level in levels]) for name in names))
+
+    @staticmethod
+    def median(levels: Sequence["L"]) -> "L":
+        """Of several images, field by field."""
+        return levels[0].join(levels).map(lambda field: field.median(0, keepdim=True).values)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ HIGH = _ORDER >= 8
 MIDDLE = (_ORDER >= 7) & (_ORDER < 11)
 CORNER = _ORDER >= 11
 AT_LIMIT = 1e-6  # values this close to 0 or 1 count as clipped
+WHITE_SLOPE = 1.3  # noise with less than this times the power at LOW that it has at HIGH is white
 
 _INTACT_CORNER = 0.77  # with less than this share of the power at `HIGH`, it has been smoothed
 _DRAWING_BLOCKS = 2000  # enough to tell a drawing from a photograph
@@ -66,6 +67,16 @@ def pick_variance(broad: float, finest: float) -> float:
     if finest > _INTACT_CORNER * broad:
         return finest
     return broad
+
+
+def has_white_noise(image: Tensor) -> bool:
+    """Whether the flatter blocks have as much power at high frequencies as at low ones."""
+    spectra = power(sample_blocks(image, most=1500)).flatten(0, 2)
+    spectra = spectra[band(spectra, HIGH) > 0]
+    if len(spectra) == 0:
+        return False
+    flatter = spectra[flattest(band(spectra, LOW | HIGH), 0.5)]
+    return bool(band(flatter, LOW).mean() < WHITE_SLOPE * band(flatter, HIGH).mean())
 
 
 def is_drawing(blocks: Tensor, low: Tensor, high: Tensor) -> bool:

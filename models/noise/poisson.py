@@ -1,7 +1,9 @@
 """Mixed Poisson-Gaussian noise: photon noise, which grows with the signal, and read noise."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,8 +14,6 @@ from .base import (
     Inputs,
     Level,
     NoiseType,
-    Piece,
-    Work,
     gaussian_inputs,
     level_field,
 )
@@ -23,21 +23,26 @@ from .blocks import (
     HIGH,
     LOW,
     MIDDLE,
+    SIDE,
+    WHITE_SLOPE,
     band,
-    flattest,
     is_drawing,
     pick_variance,
     power,
     sample_blocks,
 )
 
+_REACH = 3  # of the blur that gives the intensity under the noise
 _BINS = 12  # of brightness, in each of which the variance is measured
 _BLOCKS_PER_BIN = 24  # the fewest that give a variance to about 10%
 _FLAT_SHARE = 0.25  # of a bin's blocks
 _MOST_SATURATED = 16  # of a block's 64 samples
 _CONTENT_SLOPE = 6  # with this times more power at low frequencies than high, a block is not noise
+_INK_SHARE = 0.05  # of the pixels that are not black
+_VARIANCE_ERROR = 0.1  # relative, of one bin
 _TEXTURE_TOLERANCE = 0.15  # how far above the fitted variance a point may lie and still count
 _MOST_CLIPPED = 0.01  # with a larger share of its samples clipped, an image's mean is biased
+_READ_NOISE_SHARE = 0.25  # of the typical variance; less is within the error of the fit
 _EVEN_CHANGE = 0.3  # of the variance, over two deviations of the image's brightness
 
 
@@ -49,42 +54,69 @@ class PhotonLevel(Level):
     intercept: Tensor
     typical: Tensor  # the standard deviation at the image's mean intensity
 
+    @classmethod
+    def even(cls, sigma: Tensor) -> "PhotonLevel":
+        return cls(torch.zeros_like(sigma), sigma.square(), sigma)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether a pixel catches only a few photons, so that the noise is far from Gaussian."""
+        return bool(self.slope > self.typical / 2)
+
+    def at_level(self, typical: Tensor) -> "PhotonLevel":
+        """The same curve, scaled to this deviation."""
+        if self.typical == 0:
+            return self.even(typical)
+        factor = (typical / self.typical).square()
+        return PhotonLevel(self.slope * factor, self.intercept * factor, typical)
+
+    def of_detector(
+        self, mean: Tensor, *, gain: float | None, read_noise: float | None, offset: float | None
+    ) -> "PhotonLevel":
+        """What is known of a detector, with the rest from this estimate at the image's `mean`."""
+        read_variance = (read_noise or 0) ** 2
+        slope = self.slope if gain is None else level_field(gain)
+        variance = self.typical.square().clamp(min=read_variance)
+        if offset is not None:
+            light = (mean - offset).clamp(min=AT_LIMIT)
+            if gain is None:
+                slope = (variance - read_variance) / light
+            else:
+                variance = slope * light + read_variance
+        return PhotonLevel(slope, variance - slope * mean, variance.sqrt())
+
+    def deviations(self, noisy: Tensor) -> Tensor:
+        """The noise's standard deviation at each pixel."""
+        intensity = blur(noisy, gaussian_taps(torch.tensor(1.8), _REACH))
+        # A network is shown nothing brighter than this, and knows no noise of such light.
+        return self.variance(intensity.clamp_(max=1.5 + 5 * self.typical)).sqrt()
+
+    def variance(self, intensity: Tensor) -> Tensor:
+        """Never near zero, since a line through a few measurements may pass below it."""
+        return (self.slope * intensity + self.intercept).clamp(min=0.04 * self.typical.square())
+
 
 class Poisson(NoiseType[PhotonLevel]):
     name = POISSON
-    reach = 3
-    estimates_psnr = True
+    reach = _REACH
 
     def make_inputs(self, noisy: Tensor, level: PhotonLevel) -> Inputs:
-        intensity = blur(noisy, gaussian_taps(torch.tensor(1.8), self.reach))
-        variance = level.slope * intensity + level.intercept
-        sigma = variance.clamp(min=0.04 * level.typical.square()).sqrt()
+        sigma = level.deviations(noisy)
         features = gaussian_inputs(noisy, sigma, level.typical).features
         # With few photons `sigma` is itself noisy, so it must not scale the residual.
         return Inputs(features, base=noisy, scale=level.typical, sigma=sigma)
 
-    def prepare(self, noisy: Tensor, level: PhotonLevel) -> Work:
-        """Photon counts are measurements: unless clipping has biased their mean, it is kept."""
-        clipped = ((noisy[..., ::5, ::5] - 0.5).abs() - 0.5).abs() < AT_LIMIT
-        if clipped.float().mean() > _MOST_CLIPPED:
-            return Work.whole(noisy, level)
-
-        def with_the_same_mean(pieces: list[Tensor]) -> Tensor:
-            (restored,) = pieces
-            lost = noisy.mean((2, 3), keepdim=True) - restored.mean((2, 3), keepdim=True)
-            return restored.add_(lost)
-
-        return Work([Piece(noisy, level)], with_the_same_mean)
-
     def allows_bfloat16(self, level: PhotonLevel) -> bool:
-        return level.typical.item() >= BFLOAT16_SIGMA
+        return bool(level.typical.min() >= BFLOAT16_SIGMA)
 
     def estimate(self, noisy: Tensor) -> PhotonLevel:
-        intensity, variance = noise_curve(sample_blocks(noisy).flatten(0, 2))
-        if len(variance) == 0:
+        blocks = sample_blocks(noisy).flatten(0, 2)
+        points = _noise_curve(blocks)
+        if not points:
             return PhotonLevel(level_field(0), level_field(0), level_field(0))
-        slope, intercept = _fit_line(intensity, variance)
-        typical = (slope * intensity.mean() + intercept).clamp(min=0).sqrt()
+        intensity, variance, _, is_white = torch.tensor(points).T
+        slope, intercept = _fit_line(intensity, variance, is_white)
+        typical = (slope * blocks.mean() + intercept).clamp(min=variance.min()).sqrt()
         return PhotonLevel(level_field(slope), level_field(intercept), level_field(typical))
 
 
@@ -93,39 +125,89 @@ def is_even(level: PhotonLevel, image: Tensor) -> bool:
     return bool(level.slope * 2 * image.std() < _EVEN_CHANGE * level.typical.square())
 
 
-def noise_curve(blocks: Tensor) -> tuple[Tensor, Tensor]:
-    """Intensity and noise variance of the flattest blocks in each band of brightness."""
+def has_even_noise(image: Tensor) -> bool:
+    return is_even(Poisson().estimate(image), image)
+
+
+def keep_the_sum(noisy: Tensor, restored: Tensor, level: PhotonLevel) -> None:
+    """Photon counts are measurements, so scale `restored` in place to the same sum.
+
+    Not where clipping has biased that sum.
+    """
+    sample = noisy[..., ::5, ::5]
+    clipped = (sample - 1).abs() < AT_LIMIT
+    # No photons give zero, too. Only noise that would reach below zero is clipped there.
+    if level.intercept > _READ_NOISE_SHARE * level.typical.square():
+        clipped |= sample.abs() < AT_LIMIT
+    if clipped.float().mean() > _MOST_CLIPPED and not level.is_sparse:
+        return
+    darkest = noisy.amin((2, 3), keepdim=True)
+    light = restored.sub_(darkest).clamp_(min=0).mean((2, 3), keepdim=True)
+    wanted = noisy.mean((2, 3), keepdim=True) - darkest
+    restored.mul_(torch.where(light > 0, wanted / light, 1)).add_(darkest)
+
+
+class _Point(NamedTuple):
+    """The noise in one band of brightness."""
+
+    intensity: float
+    variance: float
+    blocks: int
+    is_white: bool  # so that no texture can have raised the variance
+
+
+def _noise_curve(blocks: Tensor) -> list[_Point]:
     spectra = power(blocks)
-    mean = blocks.mean((1, 2))
-    low = band(spectra, LOW)
-    high = band(spectra, HIGH)
+    low, middle, high, corner = (band(spectra, each) for each in (LOW, MIDDLE, HIGH, CORNER))
     saturated = ((blocks - 1).abs() < AT_LIMIT).sum((1, 2))
     usable = (high > 0) & (saturated < _MOST_SATURATED)
-    order = mean.argsort()
-    order = order[usable[order]]
-    bins = min(_BINS, len(order) // _BLOCKS_PER_BIN)
-    if bins == 0 or is_drawing(blocks, low, high):
-        return torch.empty(0), torch.empty(0)
-    order = order[: len(order) // bins * bins].view(bins, -1)
-
-    def flattest_in_bins(detail: Tensor) -> Tensor:
-        return order.gather(1, flattest(detail[order], _FLAT_SHARE, at_least=12))
-
-    chosen = flattest_in_bins(low)
-    variance = high[chosen].mean(1)
-    is_noise = low[chosen].mean(1) < _CONTENT_SLOPE * variance
-    plainest = flattest_in_bins(low + band(spectra, MIDDLE))
-    corner_share = float((band(spectra, CORNER)[plainest].mean(1) / variance).mean())
+    if usable.sum() < _BLOCKS_PER_BIN or (is_drawing(blocks, low, high) and _has_ink(blocks)):
+        return []
+    measures = torch.stack([blocks.mean((1, 2)), low, middle, high, corner])[:, usable].numpy()
+    points = []
+    corner_shares = []
+    for mean, low, middle, high, corner in _by_brightness(measures):
+        count = max(_BLOCKS_PER_BIN // 2, int(_FLAT_SHARE * len(mean)))
+        # Among sparse photons, the flattest blocks are only those that caught the fewest.
+        is_white = bool(low.sum() < WHITE_SLOPE * high.sum())
+        flattest = np.s_[:] if is_white else low.argsort()[:count]
+        plainest = np.s_[:] if is_white else (low + middle).argsort()[:count]
+        variance = float(high[flattest].mean())
+        if low[flattest].mean() < _CONTENT_SLOPE * variance:
+            points.append(_Point(float(mean[flattest].mean()), variance, len(mean), is_white))
+            corner_shares.append(corner[plainest].mean() / variance)
+    if not points:
+        return []
+    corner_share = float(np.average(corner_shares, weights=[point.blocks for point in points]))
     correction = min(1, pick_variance(1, corner_share))
-    return mean[chosen].mean(1)[is_noise], correction * variance[is_noise]
+    return [point._replace(variance=correction * point.variance) for point in points]
 
 
-def _fit_line(intensity: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-    """Least relative error, with less trust in points above the line, which texture lifts."""
-    weight = variance.square().reciprocal()
-    slope = variance.new_zeros(())
+def _has_ink(blocks: Tensor) -> bool:
+    """Strokes and paper reach the brightest value all the time, and photons hardly ever."""
+    above_black = blocks - blocks.amin()
+    bright = above_black > 0.7 * above_black.amax()
+    return bool(bright.sum() > _INK_SHARE * above_black.count_nonzero())
+
+
+def _by_brightness(measures: np.ndarray) -> list[np.ndarray]:
+    """Equal bins by the first row. The brightest is halved again and again, to reach rare light."""
+    ordered = measures[:, measures[0].argsort()]
+    bins = np.array_split(ordered, min(_BINS, ordered.shape[1] // _BLOCKS_PER_BIN), axis=1)
+    while bins[-1].shape[1] >= 4 * _BLOCKS_PER_BIN:
+        bins += np.array_split(bins.pop(), 2, axis=1)
+    return bins
+
+
+def _fit_line(intensity: Tensor, variance: Tensor, is_white: Tensor) -> tuple[Tensor, Tensor]:
+    """Least relative error, with less trust in points above the line that may hold texture."""
+    # Noise also moves a block's mean. In the dark, that alone would spread the points flat.
+    blur_of_intensity = variance.sqrt() / SIDE / _VARIANCE_ERROR
+    slope = ((variance[-1] - variance[0]) / (intensity[-1] - intensity[0])).nan_to_num(0, 0, 0)
     intercept = variance.new_zeros(())
+    error = variance.square()
     for _ in range(4):
+        weight = 1 / (error + (slope * blur_of_intensity).square())
         weight = weight / weight.sum()
         centre = weight @ intensity
         spread = weight @ (intensity - centre).square() + 1e-7
@@ -133,5 +215,5 @@ def _fit_line(intensity: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         intercept = weight @ variance - slope * centre
         fitted = (slope * intensity + intercept).clamp(min=variance.min() / 2)
         excess = (variance - fitted).relu() / _TEXTURE_TOLERANCE
-        weight = 1 / (fitted.square() + excess.square())
+        error = fitted.square() + torch.where(is_white > 0, 0, excess.square())
     return slope, intercept

@@ -40,11 +40,12 @@ class Library:
             restored = torch.cat([part.image for part in parts], dim=1)
         errors = None
         expected = [part.expected_mse for part in parts if part.expected_mse is not None]
-        if expected and model.card.scores.get("estimate_error", math.inf) < _TRUSTED_ESTIMATE:
+        is_trusted = model.card.scores.get("estimate_error", math.inf) < _TRUSTED_ESTIMATE
+        if expected and is_trusted and network.noise.estimates_psnr:
             errors = Errors(*torch.stack(expected).mean(0).tolist())
         sigma = None
         if step.noise == AWG and isinstance(step.level, Sigma):
-            sigma = step.level.sigma.item()
+            sigma = float(step.level.sigma.square().mean().sqrt())
         return Restored(image=restored, model=model.label, sigma=sigma, errors=errors)
 
     def resolve_treatment(self, treatment: Treatment) -> Treatment:

@@ -101,24 +101,23 @@ def test_auto_removes_stripes_or_hot_pixels_and_then_the_noise_under_them(denois
     hot = np.where(rng.random(clean.shape) < 0.005, 255, plain)
     noisy = as_bytes(plain + rng.normal(0, 15, 256) if first == "stripe" else hot)
     plan = denoiser.plan([noisy[..., None]], Treatment())
-    assert [step.noise for step in plan.steps] == [first, "awg"]
+    assert plan.noises == (first, "awg")
     assert psnr(denoise(noisy), clean) > psnr(denoise(as_bytes(plain)), clean) - 4
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("noise", ["awg", "poisson"])
-def test_a_model_estimates_its_own_psnr(denoiser, noise, channels):
+def test_a_model_estimates_its_own_psnr(denoiser, channels):
+    noise = "awg"
     clean = np.atleast_3d(picture(channels, 256))
     noisy = spoil(clean.squeeze(), noise).reshape(clean.shape)
     result, facts = denoiser.apply(denoiser.plan([noisy], Treatment(noise)), noisy)
     measured = psnr(noisy, clean), psnr(result, clean)
-    assert -10 * np.log10(facts.errors) == pytest.approx(
-        measured, abs=0.8 if noise == "awg" else 1.2
-    )
+    assert -10 * np.log10(facts.errors) == pytest.approx(measured, abs=0.8)
 
 
 @pytest.mark.parametrize(
-    "treatment", [Treatment("awg", strength=0.5), Treatment(sigma=10), Treatment("jpeg")]
+    "treatment",
+    [Treatment("awg", strength=0.5), Treatment(sigma=10), Treatment("jpeg"), Treatment("poisson")],
 )
 def test_there_is_no_estimate_where_none_was_validated(denoiser, treatment):
     noisy = spoil(picture())[..., None]

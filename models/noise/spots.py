@@ -1,0 +1,73 @@
+"""Gives faint spots on an even ground their light back.
+
+A network makes the least error on average by dimming whatever may be noise. But the brightness of
+a star or a molecule is a measurement. So where a spot is beyond doubt, what was removed around it
+is made to add up to nothing.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..arrays.filters import blur, gaussian_taps, in_bands
+from .impulses import around
+from .poisson import PhotonLevel
+
+_SPOT = 1.3  # the standard deviation of a well-sampled point of light, in pixels
+_APERTURE = 2.2  # that of the weights with which its light is added up
+_RADIUS = 6
+_CERTAIN = 4.0  # deviations of a spot's filter; noise alone gets there about 30 times a megapixel
+_EVEN_GROUND = 0.2  # deviations of the noise by which the result may vary around a spot
+_MEDIAN_TO_SIGMA = 1.4826
+_SAMPLES = 20_000
+
+
+def restore_spots(noisy: Tensor, restored: Tensor, level: PhotonLevel) -> None:
+    """In `restored`, a grey image, in place."""
+    if min(noisy.shape[2:]) <= 4 * _RADIUS:
+        return
+    side = 2 * _RADIUS + 1
+    rows, columns = _find_spots(noisy, restored, level)[0, 0].nonzero(as_tuple=True)
+    inside = (rows >= _RADIUS) & (rows < noisy.shape[2] - _RADIUS)
+    inside &= (columns >= _RADIUS) & (columns < noisy.shape[3] - _RADIUS)
+    if not inside.any():
+        return
+    shifts = torch.arange(side) - _RADIUS
+    patches = (rows[inside, None, None] + shifts[:, None], columns[inside, None, None] + shifts)
+    result = restored[0, 0][patches]
+    rim = torch.cat([result[:, :: side - 1].flatten(1), result[:, :, :: side - 1].flatten(1)], 1)
+    is_alone = rim.std(1) < _EVEN_GROUND * level.variance(rim.mean(1)).flatten().sqrt()
+    shape, aperture = (_bell(width) for width in (_SPOT, _APERTURE))
+    lost = ((noisy[0, 0][patches] - result) * aperture).sum((1, 2)) / (shape * aperture).sum()
+    light = (lost * is_alone)[:, None, None] * shape
+    restored[0, 0].index_put_(patches, light, accumulate=True)
+
+
+def _find_spots(noisy: Tensor, restored: Tensor, level: PhotonLevel) -> Tensor:
+    taps = gaussian_taps(torch.tensor(_SPOT), 3)
+    # Measured, since smeared noise passes the filter more than white noise does.
+    rows = max(4 * _RADIUS, _SAMPLES // noisy.shape[3])
+    middle = (
+        ...,
+        slice(max(0, noisy.shape[2] - rows) // 2, (noisy.shape[2] + rows) // 2),
+        slice(None),
+    )
+    removed = (noisy[middle] - restored[middle]) / level.variance(restored[middle]).sqrt()
+    measured = _MEDIAN_TO_SIGMA * float(blur(removed, taps).abs().median())
+    least = _CERTAIN * max(measured, float(taps.square().sum()))
+
+    def find(noisy: Tensor, restored: Tensor) -> Tensor:
+        coarse = F.avg_pool2d(restored, 4, ceil_mode=True)
+        coarse = blur(coarse, torch.full((5,), 1 / 5))
+        ground = F.interpolate(coarse, scale_factor=4, mode="bilinear")
+        ground = ground[..., : noisy.shape[2], : noisy.shape[3]]
+        score = blur(noisy, taps).sub_(ground).div_(level.variance(ground).sqrt_())
+        highest = around(F.pad(score, [1] * 4, "replicate"), torch.maximum)
+        return score > highest.clamp_(min=least)
+
+    return in_bands(find, noisy, restored, reach=16, dtype=torch.bool)
+
+
+def _bell(width: float) -> Tensor:
+    taps = gaussian_taps(torch.tensor(width), _RADIUS)[0]
+    return torch.outer(taps, taps)
