@@ -62,14 +62,14 @@ def restore_plane(
         raise UsageError("everything is missing, so there is nothing to inpaint from")
     window = replace(picture_window(samples, plan.full_scale), peak=plan.window.peak)
     image = as_image(samples, window, missing, fill=not inpainting)
-    models = []
-    check = None
-    for noise in plan.noises:
-        restored, check = _remove(engine, plan, image, missing, noise, window)
-        image = restored.image
+    restored, check = _remove(engine, plan, image, missing, plan.noise, window)
+    del image  # the result may be a new tensor, and a large picture has no room for both
+    models = [restored.model]
+    for noise in plan.noises[1:]:
+        restored, check = _remove(engine, plan, restored.image, missing, noise, window)
         models.append(restored.model)
     result, removed = in_own_units(
-        as_plane(image, samples),
+        as_plane(restored.image, samples),
         samples,
         plane,
         window,
