@@ -12,6 +12,7 @@ from ..config.errors import UsageError
 from ..config.logs import printable
 from ..config.noises import AUTO, NOISES
 from ..config.output import FORMATS, format_name
+from ..config.treatment import DIRECTIONS, LEVEL_SETTINGS, Treatment
 from . import options
 
 
@@ -24,9 +25,19 @@ from . import options
     type=click.Path(readable=False),
     help="The folder for results; or, with one input file, the result's name.",
 )
-@click.option("--noise", type=click.Choice(NOISES), default=AUTO)
+@click.option(
+    "--noise",
+    type=options.NOISE_OR_CHAIN,
+    default=AUTO,
+    help=f"{', '.join(NOISES)}; or a chain, such as salt-pepper,poisson.",
+)
 @click.option("--engine", type=click.Choice(list(ENGINES)))
 @click.option("--sigma", type=float, help="The level of awg noise, 0-255.  [default: estimated]")
+@click.option("--level", type=float, help="The deviation of awg or poisson, in the file's units.")
+@click.option("--gain", type=float, help="A known detector's units a photon. Implies poisson.")
+@click.option("--read-noise", type=float, help="That detector's deviation in the dark.")
+@click.option("--offset", type=float, help="That detector's value in the dark.")
+@click.option("--direction", type=click.Choice(DIRECTIONS), help="Of stripes and streaks.")
 @click.option("--strength", type=float, help="The share of noise to remove, 0-1.  [default: 1]")
 @click.option(
     "--model",
@@ -45,8 +56,8 @@ from . import options
 )
 @click.option(
     "--format",
-    type=click.Choice(FORMATS, case_sensitive=False),
-    help="The results' format.  [default: auto, which is lossless]",
+    type=options.FORMAT,
+    help="auto, png, tiff, jpeg or webp.  [default: auto, which is lossless]",
 )
 @click.option("--quality", type=int, help="For jpeg and webp, 1-100.")
 @click.option(
@@ -58,8 +69,6 @@ def denoise(
     inputs: tuple[Path, ...],
     output: str,
     noise: str,
-    sigma: float | None,
-    model: Path | None,
     mask: Path | None,
     reference: Path | None,
     device: str | None,
@@ -86,9 +95,12 @@ def denoise(
         changes |= _format_setting(destination.name, given["format"], home.settings.format)
     settings = home.settings.overridden(changes)
     encoding = settings.encoding()
-    treatment = replace(settings.treatment(noise), sigma=sigma, model=model)
     if mask:
-        treatment = treatment.masked()
+        noise = Treatment(noise).masked().noise
+    # A setting that is for another noise type is left out, but such an option is a mistake.
+    insisted = {name: changes.get(name) for name in ("sigma", "model")}
+    insisted |= {name: changes[name] for name in LEVEL_SETTINGS if name in changes}
+    treatment = replace(settings.treatment(noise), **insisted)
     items = collect(inputs, destination.folder, reference, mask)
     items = [replace(item, result_name=destination.name) for item in items]
 

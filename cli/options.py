@@ -9,9 +9,13 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
+from ..config.errors import UsageError
 from ..config.noises import NOISES, NONE
 from ..config.outcome import State
+from ..config.output import FORMATS, format_name
+from ..config.treatment import Treatment
 from ..db.selection import Selection
 
 if TYPE_CHECKING:
@@ -30,6 +34,30 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 device = click.option(
     "--device", help="auto, cpu, cuda or cuda:N.  [default: the device setting, auto]"
 )
+
+
+class _Parsed(click.ParamType):
+    """Completes like a choice, but takes whatever `parse` does."""
+
+    def __init__(self, name: str, usual: Iterable[str], parse: Callable[[str], str]) -> None:
+        self.name = name
+        self._usual = usual
+        self._parse = parse
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            return self._parse(value)
+        except UsageError as error:
+            self.fail(str(error), param, ctx)
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        return [CompletionItem(name) for name in self._usual if name.startswith(incomplete)]
+
+
+NOISE_OR_CHAIN = _Parsed("type", NOISES, lambda text: Treatment(text).noise)
+FORMAT = _Parsed("format", FORMATS, format_name)
 
 
 def selection(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,7 +12,6 @@ import click
 
 from ..config.errors import DenoisedError, UsageError
 from ..config.logs import printable
-from ..config.noises import NOISES
 from ..config.outcome import State
 from ..config.paths import absolute
 from ..db.selection import Selection
@@ -121,7 +120,7 @@ def cancel(named: tuple[str, ...], everything: bool, selection: Selection, as_js
     "--restore/--no-restore", default=True, help="Remake results that have left the outbox."
 )
 @click.option(
-    "--noise", type=click.Choice(NOISES), help="For a folder of your own.  [default: auto]"
+    "--noise", type=options.NOISE_OR_CHAIN, help="For a folder of your own.  [default: auto]"
 )
 @click.option("--limit", type=click.IntRange(1, 2**31), metavar="N", help="Queue at most N files.")
 @options.as_json

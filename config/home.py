@@ -17,6 +17,7 @@ from .overlaps import Folder, Role, refuse_overlaps
 from .paths import absolute
 from .settings import Handling, InboxHandling, InboxSettings, load_settings
 from .state import make_state_folder
+from .treatment import first_type
 
 Place = PurePosixPath
 REFERENCE = "reference"
@@ -45,7 +46,7 @@ class Inbox:
     keep: bool = False
 
     def queue(self, noise: str) -> str:
-        return ENGINES[self.handling.engine].queue or noise
+        return ENGINES[self.handling.engine].queue or first_type(noise)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Route:
     """What the place of a dropped file says about it."""
 
     inbox: Inbox
-    noise: str
+    noise: str  # one type, or a chain
     relative: Place  # below `<noise>/` in the archive and in `failed`
     output: Place  # before its suffix and number are chosen
     companions: dict[str, Place]  # where its reference and mask may be, before their suffixes
@@ -63,7 +64,7 @@ class Route:
         return self.inbox.queue(self.noise)
 
     def under(self, root: str) -> Place:
-        return root / Place(self.noise) / self.relative
+        return root / Place(first_type(self.noise)) / self.relative
 
 
 class Home:
@@ -139,7 +140,7 @@ class Home:
         if inbox.noise is None and len(below) > 1 and below[0] in NOISES:
             noise = below[0]
             relative = relative.relative_to(noise)
-        outbox = Place("outbox", noise)
+        outbox = Place("outbox", first_type(noise))
         if f"outbox:{name}" in self.roots:
             outbox = Place(f"outbox:{name}")
         companions = {REFERENCE: Place("references", name, *below)}
@@ -153,13 +154,13 @@ class Home:
         changes = settings.model_dump(include=set(InboxHandling.model_fields), exclude_unset=True)
         try:
             handling = self._handling(changes)
-            handling.treatment(settings.noise)
+            noise = handling.treatment(settings.noise).noise
             self.roots[root] = self.resolve(settings.path)
             if settings.output:
                 self.roots[f"outbox:{name}"] = self.resolve(settings.output)
         except UsageError as error:
             raise UsageError(f"wrong settings: inboxes.{name}: {error}") from None
-        self.inboxes[root] = Inbox(root, self.roots[root], handling, settings.noise, settings.keep)
+        self.inboxes[root] = Inbox(root, self.roots[root], handling, noise, settings.keep)
 
     def _handling(self, changes: dict[str, Any]) -> InboxHandling:
         """The top-level settings with an inbox's `changes`."""

@@ -25,7 +25,7 @@ from .errors import UsageError
 from .noises import AUTO
 from .output import Output
 from .paths import check_path
-from .treatment import Treatment
+from .treatment import LEVEL_SETTINGS, Treatment
 
 FILE_NAME = "denoised.toml"
 
@@ -85,6 +85,25 @@ class Handling(BaseModel):
     strength: float = Field(
         default=1.0, description="The share of the noise to remove, 0 to 1. Less keeps some grain."
     )
+    level: float | None = Field(
+        default=None,
+        examples=[12.5],
+        description="In place of gain: the deviation of awg or poisson noise, in the files' units.",
+    )
+    gain: float | None = Field(
+        default=None,
+        examples=[2.2],
+        description="A known detector's units for each photon. With it, auto means poisson.",
+    )
+    read_noise: float | None = Field(
+        default=None, examples=[3.5], description="That detector's standard deviation in the dark."
+    )
+    offset: float | None = Field(
+        default=None, examples=[100], description="That detector's value in the dark."
+    )
+    direction: str = Field(
+        default="auto", description="auto, rows or columns: along which stripes and streaks run."
+    )
     format: Annotated[str, AfterValidator(str.lower)] = Field(
         default="auto",
         description="auto, png, tiff, jpeg or webp. auto is lossless, so no artefacts come back.",
@@ -102,16 +121,28 @@ class Handling(BaseModel):
     )
 
     def treatment(self, noise: str) -> Treatment:
-        return Treatment(noise, self.engine, strength=self.strength)
+        """For files of this noise type. Settings that are for other types are left out."""
+        known = Treatment(direction=self.direction, **self.levels)
+        return Treatment(noise, self.engine, strength=self.strength).with_fitting(known)
+
+    @property
+    def levels(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in LEVEL_SETTINGS}
 
     def encoding(self) -> Output:
         return Output(self.format, self.quality, self.strip_metadata)
 
     def overridden(self, changes: dict[str, Any]) -> Self:
-        """A copy with `changes`. A new format does not inherit the old one's quality."""
+        """A copy with `changes`. A new format does not inherit the old one's quality.
+
+        The levels describe one noise together, so a new level or model file inherits none of them.
+        """
+        if changes.keys() & {*LEVEL_SETTINGS, "sigma", "model"}:
+            changes = dict.fromkeys(LEVEL_SETTINGS) | changes
         if "format" in changes:
             changes = {"quality": None, **changes}
-        return self.model_copy(update=changes)
+        known = changes.keys() & type(self).model_fields.keys()
+        return self.model_copy(update={name: changes[name] for name in known})
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -137,7 +168,8 @@ class InboxHandling(Handling):
 class InboxSettings(InboxHandling):
     path: LocalPath = Field(examples=["/mnt/lab/incoming"], description="The folder to watch.")
     noise: str = Field(
-        default=AUTO, description="The noise type of its files. auto decides for each one."
+        default=AUTO,
+        description="Its noise type, or a chain: salt-pepper,poisson. auto decides for each file.",
     )
     output: LocalPath | None = Field(
         default=None,
@@ -147,6 +179,12 @@ class InboxSettings(InboxHandling):
     keep: bool = Field(
         default=False, description="Never move or change anything in it: for read-only shares."
     )
+
+    @model_validator(mode="after")
+    def _check_own_levels(self) -> Self:
+        """An inherited level may be for other files, but an inbox's own must be for its type."""
+        Treatment(self.noise, **self.levels)
+        return self
 
 
 class Schedule(BaseModel):
@@ -226,7 +264,7 @@ class Settings(BaseSettings, Handling):  # pyright: ignore[reportIncompatibleVar
     )
     sidecar_wait_seconds: Seconds = Field(
         default=30,
-        description="How long a lone sidecar waits for a new image before it joins the last one.",
+        description="The least time that a lone sidecar waits for a new image of its name.",
     )
     rescan_seconds: Positive = Field(
         default=60, description="Between scans of the inboxes, which find what events missed."

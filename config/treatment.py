@@ -8,7 +8,7 @@ from typing import Any
 
 from .engines import DEFAULT_ENGINE, ENGINES, EngineSpec, explain_untreated
 from .errors import UsageError
-from .noises import AUTO, AWG, INPAINT, NOISES, POISSON
+from .noises import AUTO, AWG, INPAINT, NOISES, POISSON, STREAK, STRIPE
 from .output import Output
 
 # Fields of `Treatment` and `Output` by name, as the database keeps them in JSON.
@@ -23,6 +23,13 @@ _LEVELS = {
     "level": (AWG, POISSON),
     **dict.fromkeys(_DETECTOR, (POISSON,)),
 }
+LEVEL_SETTINGS = ("level", *_DETECTOR)
+_HAVE_A_DIRECTION = {STRIPE, STREAK, AUTO}
+
+
+def first_type(noise: str) -> str:
+    """A chain's folder and queue are those of its first type."""
+    return noise.partition(",")[0]
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,19 @@ class Treatment:
                 raise UsageError(f"{name} is for {types} noise; {self.noise} finds its own level")
         if self.read_noise is not None and self.gain is None and self.offset is None:
             raise UsageError("read_noise needs gain or offset too")
+
+    def with_fitting(self, known: "Treatment") -> "Treatment":
+        """With the levels and the direction of `known`, where they are for this noise type."""
+        types = set(self.noise.split(","))
+        changes: dict[str, Any] = {}
+        if types & _HAVE_A_DIRECTION:
+            changes["direction"] = known.direction
+        if self.noise == AUTO:
+            types = set(known.noises) & set(self.spec.noises)
+        for name, value in known.given_levels.items():
+            if types & set(_LEVELS[name]):
+                changes[name] = value
+        return replace(self, **changes)
 
     def masked(self) -> "Treatment":
         """For an image that comes with a mask."""

@@ -19,13 +19,13 @@ from ..config.paths import absolute
 from .database import Database
 from .records import REPROCESSING
 from .selection import Selection
-from .tables import AnyText, attempts, jobs, results
+from .tables import AnyText, attempts, first_dropped_type, jobs, results
 
 JsonObject = dict[str, Any]
 
 # Until there is a result, the queue says what was detected. An engine's queue takes any type.
 _DETECTED = sa.case((jobs.c.queue.not_in(ENGINE_QUEUES), jobs.c.queue))
-TREATED = sa.func.coalesce(results.c.noise, _DETECTED, jobs.c.folder)
+TREATED = sa.func.coalesce(results.c.noise, _DETECTED, first_dropped_type)
 
 _BATCH = 500  # rows; with many more alive at once, the garbage collector slows a long listing
 _MOST_ID_DIGITS = 9  # a longer number may not fit PostgreSQL's integer, and is taken as a name
@@ -151,7 +151,8 @@ def matching(selection: Selection) -> sa.ColumnElement[bool]:
         others = [state for state in State if state not in selection.states]
         conditions.append(jobs.c.state.not_in(others))
     if selection.noise:
-        conditions.append((jobs.c.folder == selection.noise) | (selection.noise == TREATED))
+        was_dropped_as = ("," + jobs.c.folder + ",").contains(f",{selection.noise},")
+        conditions.append(was_dropped_as | (selection.noise == TREATED))
     if selection.since:
         conditions.append(jobs.c.created_at >= selection.since.timestamp())
     return sa.and_(sa.true(), *conditions)

@@ -20,7 +20,7 @@ from ..config.engines import ENGINE_QUEUES, QUEUES
 from ..config.errors import DenoisedError
 from ..config.files import Fingerprint
 from ..config.outcome import Outcome, State
-from ..config.treatment import StoredTreatment
+from ..config.treatment import StoredTreatment, first_type
 from . import statements as sql
 from .database import Database
 from .records import (
@@ -38,7 +38,7 @@ from .records import (
     fingerprint_of,
     job_of,
 )
-from .tables import attempts, is_open, jobs
+from .tables import attempts, first_dropped_type, is_open, jobs
 
 LEASE_SECONDS = 30  # several heartbeats, so that one slow renewal does not lose the job
 _RETRY_AFTER_CRASH_SECONDS = 2  # other jobs go first meanwhile
@@ -285,9 +285,9 @@ class Ledger:
     def dissolve_engine_queues(self, keep: Sequence[str]) -> None:
         """Jobs that wait for an engine which no inbox uses now join their noise types' queues."""
         unused = [queue for queue in ENGINE_QUEUES if queue not in keep]
-        update = jobs.update().where(is_open, jobs.c.queue.in_(unused)).values(queue=jobs.c.folder)
+        update = jobs.update().where(is_open, jobs.c.queue.in_(unused))
         with self.database.writing() as connection:
-            connection.execute(update)
+            connection.execute(update.values(queue=first_dropped_type))
 
     def crashed(self, job_id: int, worker: str, cause: str) -> None:
         """The job killed, hung or broke its worker. Only this uses up its attempts."""
@@ -416,7 +416,7 @@ def _arrival_columns(arrival: Arrival) -> Columns:
         **arrival.fingerprint._asdict(),
         "place": arrival.place,
         "folder": arrival.noise,
-        "queue": arrival.queue or arrival.noise,
+        "queue": arrival.queue or first_type(arrival.noise),
     }
 
 

@@ -129,6 +129,7 @@ class Result:
     output: Place
     treatment: StoredTreatment | None
     model: str | None
+    details: dict[str, Any]
     psnr: float | None
     psnr_kind: PsnrKind | None
     input_sha256: str

@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 import sqlalchemy as sa
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, Table, Text
 
+from ..config.noises import NOISES
 from ..config.outcome import State
 
 REVISION = "0002"  # of the newest migration
@@ -64,7 +65,7 @@ jobs = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("place", PlaceText, nullable=False, index=True),
-    Column("folder", Text, nullable=False),  # the noise type that it was dropped as
+    Column("folder", Text, nullable=False),  # the noise type or chain that it was dropped as
     Column("queue", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("priority", Integer, nullable=False, server_default="0"),  # LIVE or REPROCESSING
@@ -99,6 +100,9 @@ jobs = Table(
     ),
     sa.Index("ix_jobs_state_queue", "state", "queue", "priority", "not_before", "id"),
     sqlite_autoincrement=True,  # no id is used twice, even after its job was deleted
+)
+first_dropped_type = sa.case(
+    *((jobs.c.folder.startswith(f"{noise},"), noise) for noise in NOISES), else_=jobs.c.folder
 )
 is_open = jobs.c.state.in_((State.QUEUED, State.RUNNING))
 sa.Index(

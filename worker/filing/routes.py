@@ -26,7 +26,7 @@ def with_own_treatment(home: Home, inbox: Inbox, own: StoredTreatment | None) ->
     """`inbox` with those of its settings replaced that a job has of its own."""
     if not own:
         return inbox
-    changes = {name: value for name, value in own.items() if name in InboxHandling.model_fields}
+    changes = dict(own)
     if changes.get("model"):
         changes["model"] = home.resolve(home.path / changes["model"])
     return replace(inbox, handling=inbox.handling.overridden(changes))

@@ -13,6 +13,7 @@ from ...config.errors import UnavailableError, UsageError
 from ...config.files import Fingerprint
 from ...config.home import COMPANIONS, Home, Place
 from ...config.noises import AUTO, NOISES
+from ...config.treatment import first_type
 from ...db.catalogue import Catalogue
 from ...db.ledger import Ledger
 from ...db.records import Arrival, Entry, Redo, standing
@@ -197,7 +198,7 @@ class Survey:
             top = place.parent
         else:
             top = self._top
-        return Place("outbox", original.noise, place.relative_to(top))
+        return Place("outbox", first_type(original.noise), place.relative_to(top))
 
 
 def _archived_as(place: Place) -> str | None:

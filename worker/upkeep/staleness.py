@@ -6,14 +6,14 @@ from enum import StrEnum
 from ...config.errors import UsageError
 from ...config.files import Fingerprint
 from ...config.home import Home, Inbox, Place
-from ...config.model_files import current_labels
+from ...config.model_files import current_labels, detector_label
 from ...config.noises import AUTO
 from ...config.outcome import State
 from ...config.treatment import StoredTreatment, Treatment
 from ...db.records import OPEN, Entry, Job, Result, standing
 from ...storage.local import open_store
 from ...storage.roots import Roots
-from ..filing.routes import stored_treatment, with_own_treatment
+from ..filing.routes import stored_treatment, treatment_of, with_own_treatment
 
 
 class Reason(StrEnum):
@@ -103,6 +103,10 @@ class Staleness:
             return Reason.SETTINGS
         used = {label for label in (result.model or "").split(", ") if "@" in label}
         if used - self._current_labels(inbox):
+            return Reason.MODEL
+        treatment = treatment_of(inbox, original.noise, own)
+        was_detected = not treatment.noises and not treatment.model
+        if was_detected and result.details.get("detector") != detector_label():
             return Reason.MODEL
         if self._restore_missing and self._is_missing(original):
             return Reason.MISSING
