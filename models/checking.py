@@ -18,7 +18,7 @@ NOISE_REMAINS = "some of the noise remains as blotches or worms"
 
 _BLOCKS = 1500
 _MOST_LOCAL_MEAN = 0.4  # white noise gives 1/8
-_MOST_LOCAL_MEAN_OF_GRAIN = 0.7  # coarse grain gives up to 0.5
+_MOST_LOCAL_MEAN_OF_GRAIN = 0.85  # coarse blotches of colour give up to 0.75
 _LEAST_LIKENESS = -0.25  # right results give 0 or more
 _MOST_SIZE = 1.6  # times the level found; right results give up to 1.2
 _LEAST_SIZE = 0.7  # and less only where faint noise lies on fine detail

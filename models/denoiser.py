@@ -14,6 +14,7 @@ from ..config.noises import AWG, CAMERA, SALT_PEPPER, STREAK
 from ..config.treatment import Treatment
 from .arrays.mosaic import PHASES, is_mosaic
 from .arrays.planes import SMALLEST, Mask, prepare_plane
+from .arrays.specimens import overview
 from .arrays.window import Samples, choose_window, has_fixed_window
 from .checking import LIKENESS_OF_LEFTOVERS, MOSTLY_DETAIL
 from .detection.choice import Choice, Chooser
@@ -28,7 +29,8 @@ from .runtime.devices import choose_device
 from .runtime.library import Library
 
 _WHOLE_TRIAL = 1024**2  # up to this many pixels, a picture is tried whole, and the result is kept
-_TRIAL_SIDE = 256  # of the middle of a larger one
+_TRIAL_BANDS = 3  # a larger one is tried on this many bands each way,
+_TRIAL_WIDTH = 112  # of this width
 _CLEARLY_BETTER = 0.1  # in the likeness of what was removed to the picture
 _NOTHING_PASSED = "it looks noisy, but was left as it is, because {}"
 
@@ -97,7 +99,7 @@ class Denoiser:
             evidence=choice.evidence,
             review=choice.review,
         )
-        return self._with_random_noise(plan, choice.random, planes[0])
+        return self._with_random_noise(plan, choice, planes[0])
 
     def apply(
         self, plan: Plan, plane: Samples, mask: Mask | None = None, alpha: Samples | None = None
@@ -111,10 +113,10 @@ class Denoiser:
             return plan.trial.result.copy(), plan.trial.facts
         return restore_plane(self.engines[plan.treatment.engine], plan, plane, mask, alpha)
 
-    def _with_random_noise(self, plan: Plan, likely: Sequence[str], plane: Samples) -> Plan:
+    def _with_random_noise(self, plan: Plan, choice: Choice, plane: Samples) -> Plan:
         """Try each likely type, until what one removes looks like noise."""
         engine = plan.treatment.spec
-        candidates = dict.fromkeys(name if name in engine.noises else AWG for name in likely)
+        candidates = dict.fromkeys(name if name in engine.noises else AWG for name in choice.random)
         if candidates and not engine.trained:  # too slow to try, and the same for every type
             return replace(plan, noises=(*plan.noises, next(iter(candidates))))
         part = _trial_part(plane)
@@ -126,6 +128,8 @@ class Denoiser:
                 continue  # with no level to hold it against, it would remove that detail unchecked
             attempt = replace(plan, noises=(*plan.noises, noise))
             result, facts = self.apply(attempt, part)
+            if noise == AWG == choice.random[0] and (facts.sigma or 0) < 255 * choice.faintest:
+                return plan
             if facts.check is None or facts.fault:
                 fault = fault or facts.fault
                 continue
@@ -157,6 +161,6 @@ def _trial_part(plane: Samples) -> Samples:
     height, width, _ = plane.shape
     if height * width <= _WHOLE_TRIAL:
         return plane
-    # An even offset keeps a mosaic's phase.
-    top, left = (max(0, extent - _TRIAL_SIDE) // 4 * 2 for extent in (height, width))
-    return plane[top : top + _TRIAL_SIDE, left : left + _TRIAL_SIDE]
+    # Not the outermost parts, which are often a border.
+    top, left = (extent // 16 * 2 for extent in (height, width))
+    return overview(plane[top : height - top, left : width - left], _TRIAL_BANDS, _TRIAL_WIDTH)

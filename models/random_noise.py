@@ -18,7 +18,7 @@ from .engines.base import Engine, Errors, Restored, Step
 from .noise.awg import Awg
 from .noise.base import Level, Sigma, level_field
 from .noise.poisson import PhotonLevel, Poisson, keep_the_sum
-from .noise.spots import restore_spots
+from .noise.spots import may_show_spots, restore_spots
 from .noise.unevenness import unevenness
 
 _FAINTEST = 1 / 500  # of a range: networks change fainter noise too little to be worth a pass
@@ -58,7 +58,7 @@ def remove_random_noise(
             _restore_outside(engine, image, result, outside, wider, wider_step, treatment)
     if curve:
         own_curve = _in_exposure(curve, narrowest, AS_IT_IS)
-        if image.shape[1] == 1 and curve.typical > 0 and factor is None and not curve.is_sparse:
+        if factor is None and may_show_spots(seen, curve):
             restore_spots(image, result, own_curve)
         if noise == POISSON:
             keep_the_sum(image, result, own_curve)

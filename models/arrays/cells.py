@@ -1,5 +1,6 @@
 """An image as a grid of small squares, from which its range and its noiseless parts are found."""
 
+import functools
 from dataclasses import dataclass
 
 import torch
@@ -20,10 +21,11 @@ class Cells:
     @classmethod
     def of(cls, image: Tensor) -> "Cells":
         """Of an image of (1, channels, height, width). Pixels beyond whole cells are left out."""
-        pixels = split_cells(image[0].mean(0))
-        mean = pixels.mean((2, 3))
-        deviation = (pixels - mean[..., None, None]).square_().mean((2, 3)).sqrt_()
-        twist = twist_of_squares(pixels).abs_().amax((2, 3))
+        pixels = split_cells(grey(image)[0, 0]).contiguous()
+        flat = pixels.flatten(2)
+        mean = flat.mean(2)
+        deviation = (flat - mean[..., None]).square_().mean(2).sqrt_()
+        twist = twist_of_squares(pixels).abs_().flatten(2).amax(2)
         return cls(mean, deviation, noiseless=twist <= _FLOAT_ERROR * mean.abs())
 
     def noise_floor(self) -> float:
@@ -32,6 +34,13 @@ class Cells:
         if len(varied) == 0:
             return 0
         return float(varied.quantile(0.25))
+
+
+def grey(image: Tensor) -> Tensor:
+    """The mean of the channels. Adding them is much quicker than `mean` where they come last."""
+    if image.shape[1] == 1:
+        return image
+    return functools.reduce(torch.add, image.split(1, dim=1)).div_(image.shape[1])
 
 
 def split_cells(plane: Tensor) -> Tensor:

@@ -56,8 +56,9 @@ def choose_exposures(picture: Tensor, whole: Tensor, typical_noise: float = 0) -
     noise = max(cells.noise_floor(), typical_noise)
     if cells.noiseless.all():
         return [AS_IT_IS]
-    least = min(0, float(whole.amin()))
-    most = max(1, float(whole.amax()))
+    darkest, brightest = whole.permute(0, 2, 3, 1).aminmax()  # in the order that it is stored
+    least = min(0, float(darkest))
+    most = max(1, float(brightest))
     dark, bright, top = cells.mean[~cells.noiseless].quantile(torch.tensor(_BULK)).tolist()
     bulk = min(_BULK_RANGES * (bright - dark), _HEADROOM * (top - dark) + _NOISE_MARGIN * noise)
     span = max(_NOISE_RANGES * noise, bulk)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .cells import CELL, Cells, is_flat, twist_of_squares
+from .cells import CELL, Cells, grey, is_flat, twist_of_squares
 from .filters import in_bands
 
 Region = tuple[slice, slice]  # rows and columns
@@ -41,22 +41,22 @@ def picture_region(image: Tensor) -> Region:
 
 def noiseless_pixels(image: Tensor, picture: Tensor) -> Tensor:
     """(1, 1, height, width): padding and legends, outside of or within the `picture`."""
-    grey = image.mean(1, keepdim=True)
-    flat = in_bands(_in_flat_squares, grey, reach=2 * _FLAT_SIDE, dtype=torch.bool)
+    shades = grey(image)
+    flat = in_bands(_in_flat_squares, shades, reach=2 * _FLAT_SIDE, dtype=torch.bool)
     # Padding of a value that the picture never has is known in its narrowest corners, too.
-    in_picture = picture.mean(1)
-    for value in grey.aminmax():
+    in_picture = grey(picture)
+    for value in shades.aminmax():
         if not in_picture.amin() <= value <= in_picture.amax():
-            padding = grey == value
+            padding = shades == value
             if (padding & flat).any():
                 flat |= padding
     return flat
 
 
-def _in_flat_squares(grey: Tensor) -> Tensor:
-    if min(grey.shape[2:]) <= _FLAT_SIDE:
-        return torch.zeros_like(grey, dtype=torch.bool)
-    rough = ~is_flat(twist_of_squares(grey, step=1), grey[..., 1:, 1:])
+def _in_flat_squares(shades: Tensor) -> Tensor:
+    if min(shades.shape[2:]) <= _FLAT_SIDE:
+        return torch.zeros_like(shades, dtype=torch.bool)
+    rough = ~is_flat(twist_of_squares(shades, step=1), shades[..., 1:, 1:])
     flat_corners = ~_any_within(rough, _FLAT_SIDE - 1)
     return _any_within(F.pad(flat_corners, [_FLAT_SIDE - 1] * 4), _FLAT_SIDE)
 
@@ -75,8 +75,9 @@ def _any_within(mask: Tensor, side: int) -> Tensor:
 
 def without_even_lines(image: Tensor) -> Region:
     """Without the rows and columns of one colour at the image's edges."""
-    grey = image[0, 0]
-    if not any(edge.amax() == edge.amin() for edge in (grey[0], grey[-1], grey.T[0], grey.T[-1])):
+    shades = image[0, 0]
+    edges = (shades[0], shades[-1], shades[:, 0], shades[:, -1])
+    if not any(edge.amax() == edge.amin() for edge in edges):
         return EVERYTHING
     rows = _span_of(image[0].amax(2).ne(image[0].amin(2)).any(0))
     if rows is None:

@@ -66,15 +66,15 @@ def picture_window(samples: Samples, full_scale: float | None) -> Window:
     return replace(choose_window([part[region]], full_scale), peak=whole.peak)
 
 
-def overview(plane: Samples) -> Samples:
+def overview(plane: Samples, bands: int = _BANDS, width: int = _BAND_WIDTH) -> Samples:
     """The plane, or evenly spaced bands of it along each axis that is long."""
     for axis in (0, 1):
         extent = plane.shape[axis]
-        if extent > _BANDS * _BAND_WIDTH:
-            # Whole periods apart, so that a JPEG grid runs on across the joins.
-            step = (extent - _BAND_WIDTH) // ((_BANDS - 1) * _JPEG_PERIOD) * _JPEG_PERIOD
-            starts = np.arange(_BANDS) * step
-            plane = plane.take((starts[:, None] + np.arange(_BAND_WIDTH)).ravel(), axis)
+        if extent > bands * width:
+            # Whole periods apart, so that a JPEG grid or a mosaic runs on across the joins.
+            step = (extent - width) // ((bands - 1) * _JPEG_PERIOD) * _JPEG_PERIOD
+            starts = np.arange(bands) * step
+            plane = plane.take((starts[:, None] + np.arange(width)).ravel(), axis)
     return plane
 
 

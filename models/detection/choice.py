@@ -7,7 +7,6 @@ from functools import partial
 from torch import Tensor
 
 from ...config.noises import AWG, CAMERA, JPEG, NONE, POISSON, SALT_PEPPER, STREAK, STRIPE
-from ..noise.awg import Awg
 from ..noise.blocks import has_white_noise
 from ..noise.lone_pixels import without_lone_pixels
 from ..noise.poisson import has_even_noise
@@ -36,6 +35,7 @@ _UNSURE = 0.3  # a rejected answer with this probability is worth a person's loo
 class Choice:
     first: str | None = None  # marks or blocks, which go before any random noise
     random: tuple[str, ...] = ()  # types of random noise to try, the likeliest first
+    faintest: float = 0  # white noise below this share of the peak cannot be seen, and stays
     lone_pixels: Verdict = Verdict.ABSENT
     evidence: Chances = field(default_factory=dict)
     review: tuple[str, ...] = ()
@@ -60,8 +60,6 @@ class Chooser:
         first = self._marks(views, noise, evidence)
         if first == JPEG:
             return Choice(first=JPEG, evidence=evidence)
-        if noise == AWG and not first and not self.is_deep and all(map(_is_invisible, views)):
-            return Choice(evidence=evidence)
         review = []
         if noise == STRIPE and not first:
             review.append(LINES_LEFT)
@@ -80,6 +78,7 @@ class Chooser:
         return Choice(
             first=first,
             random=_candidates(random, chances),
+            faintest=0 if first or self.is_deep or any(view.is_dim for view in views) else VISIBLE,
             lone_pixels=dots,
             evidence=evidence,
             review=tuple(review),
@@ -153,10 +152,6 @@ def _most(test: Callable[[Tensor], bool], images: Sequence[Tensor]) -> bool:
 
 def _chance(evidence: Chances, noise: str) -> float:
     return evidence.get(noise, 0) + evidence.get(MIXED[noise], 0)
-
-
-def _is_invisible(view: View) -> bool:
-    return not view.is_dim and bool(Awg().estimate(view.whole).sigma < VISIBLE)
 
 
 def _middle(image: Tensor) -> Tensor:

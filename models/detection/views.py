@@ -8,7 +8,7 @@ from ..arrays.exposures import AS_IT_IS, choose_exposures
 from ..arrays.planes import Prepared, as_image, grey_or_rgb_parts, is_blank
 from ..arrays.specimens import Specimen, overview, picture_window
 
-_DARK = 0.25  # a picture that stays below this will be brightened, and its noise with it
+_DARK = 0.15  # a picture that is mostly below this will be brightened, and its noise with it
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def views_of(plane: Prepared, full_scale: float | None) -> list[View]:
         if is_blank(part):
             continue
         narrowest = choose_exposures(part, part)[0]
-        is_dim = narrowest != AS_IT_IS or bool(part[..., ::8, ::8].quantile(0.95) < _DARK)
+        is_dim = narrowest != AS_IT_IS or bool(part[..., ::8, ::8].quantile(0.75) < _DARK)
         # Stretched bytes show their rounding, which the detector has never seen.
         if narrowest != AS_IT_IS and plane.samples.dtype.itemsize > 1:
             views.append(View(part, narrowest.view(part).clamp(0, 1), is_dim))

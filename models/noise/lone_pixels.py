@@ -12,7 +12,7 @@ from .impulses import around
 _TAIL = 0.995  # this quantile of how far pixels pass their neighbours is still the noise's own
 _BEYOND_THE_TAIL = 4  # times that quantile: not even a photomultiplier's noise gets there
 _BEYOND_THE_NEIGHBOURS = 2  # times their range, for where the noise is stronger than elsewhere
-_SAMPLES = 100_000  # that give the quantile
+_SAMPLES = 30_000  # that give the quantile
 _WINGS = 0.04  # of a dot's height; the sharpest lens leaves more than this in its four neighbours
 
 
@@ -54,10 +54,13 @@ class Dots:
 
 def lone_pixels(image: Tensor, caution: float = 1) -> Tensor:
     """A mask of the image's shape. With less `caution` than 1, fainter ones count."""
-    rows = max(16, _SAMPLES // image[:, :, 0].numel())
-    top = max(0, image.shape[2] - rows) // 2
-    beyond, _ = _beyond_neighbours(image[:, :, top : top + rows])
-    tail = beyond.flatten()[: 2 * _SAMPLES].quantile(_TAIL).clamp(min=0)
+    step = max(3, image.numel() // _SAMPLES)
+    bands = image.unfold(2, 3, step).mT  # of three rows each, from all over the image
+    centre = bands[..., 1:2, 1:-1]
+    beyond = torch.maximum(
+        centre - around(bands, torch.maximum), around(bands, torch.minimum) - centre
+    )
+    tail = beyond.flatten()[: 4 * _SAMPLES].quantile(_TAIL).clamp(min=0)
     least = caution * _BEYOND_THE_TAIL * float(tail)
 
     def find(band: Tensor) -> Tensor:

@@ -16,10 +16,20 @@ from .poisson import PhotonLevel
 _SPOT = 1.3  # the standard deviation of a well-sampled point of light, in pixels
 _APERTURE = 2.2  # that of the weights with which its light is added up
 _RADIUS = 6
-_CERTAIN = 4.0  # deviations of a spot's filter; noise alone gets there about 30 times a megapixel
+_CERTAIN = 4.2  # deviations of a spot's filter; noise alone gets there about 10 times a megapixel
 _EVEN_GROUND = 0.2  # deviations of the noise by which the result may vary around a spot
+_DARK = 0.3  # of the range
+_EMPTY = 3  # deviations of the noise between the quartiles; noise alone has 1.35
 _MEDIAN_TO_SIGMA = 1.4826
 _SAMPLES = 20_000
+
+
+def may_show_spots(picture: Tensor, level: PhotonLevel) -> bool:
+    """Whether it is grey, and mostly dark or empty, with noise that is nearly Gaussian."""
+    if picture.shape[1] > 1 or level.typical == 0 or level.is_sparse:
+        return False
+    lower, middle, upper = picture[..., ::16, ::16].quantile(torch.tensor([0.25, 0.5, 0.75]))
+    return bool(middle < _DARK or upper - lower < _EMPTY * level.typical)
 
 
 def restore_spots(noisy: Tensor, restored: Tensor, level: PhotonLevel) -> None:
@@ -45,25 +55,25 @@ def restore_spots(noisy: Tensor, restored: Tensor, level: PhotonLevel) -> None:
 
 def _find_spots(noisy: Tensor, restored: Tensor, level: PhotonLevel) -> Tensor:
     taps = gaussian_taps(torch.tensor(_SPOT), 3)
-    # Measured, since smeared noise passes the filter more than white noise does.
-    rows = max(4 * _RADIUS, _SAMPLES // noisy.shape[3])
-    middle = (
-        ...,
-        slice(max(0, noisy.shape[2] - rows) // 2, (noisy.shape[2] + rows) // 2),
-        slice(None),
-    )
-    removed = (noisy[middle] - restored[middle]) / level.variance(restored[middle]).sqrt()
-    measured = _MEDIAN_TO_SIGMA * float(blur(removed, taps).abs().median())
-    least = _CERTAIN * max(measured, float(taps.square().sum()))
 
-    def find(noisy: Tensor, restored: Tensor) -> Tensor:
+    def score(noisy: Tensor, restored: Tensor) -> Tensor:
         coarse = F.avg_pool2d(restored, 4, ceil_mode=True)
         coarse = blur(coarse, torch.full((5,), 1 / 5))
         ground = F.interpolate(coarse, scale_factor=4, mode="bilinear")
         ground = ground[..., : noisy.shape[2], : noisy.shape[3]]
-        score = blur(noisy, taps).sub_(ground).div_(level.variance(ground).sqrt_())
-        highest = around(F.pad(score, [1] * 4, "replicate"), torch.maximum)
-        return score > highest.clamp_(min=least)
+        return blur(noisy, taps).sub_(ground).div_(level.variance(ground).sqrt_())
+
+    # Measured, since smeared noise passes the filter more than white noise does.
+    count = max(4 * _RADIUS, _SAMPLES // noisy.shape[3])
+    top = max(0, noisy.shape[2] - count) // 2
+    sample = score(noisy[:, :, top : top + count], restored[:, :, top : top + count])
+    measured = _MEDIAN_TO_SIGMA * float(sample.abs().median())
+    least = _CERTAIN * max(measured, float(taps.square().sum()))
+
+    def find(noisy: Tensor, restored: Tensor) -> Tensor:
+        scores = score(noisy, restored)
+        highest = around(F.pad(scores, [1] * 4, "replicate"), torch.maximum)
+        return scores > highest.clamp_(min=least)
 
     return in_bands(find, noisy, restored, reach=16, dtype=torch.bool)
 
