@@ -9,6 +9,8 @@ from .awg import variance_kept
 from .blocks import HIGH, LOW, SIDE, band, block_step, power
 from .poisson import PhotonLevel
 
+_CHROMA_AXES = F.normalize(torch.tensor([[1.0, -2.0, 1.0], [1.0, 0.0, -1.0]]))
+_INTACT_CHROMA = 0.5  # with less of the power than this, JPEG or a camera has smoothed it
 _BLOCKS = 3000
 _AREA = 5  # the side of an area in blocks; its flattest half gives the level to about 5%
 _WHITE = 1.3  # with more power than this times at low frequencies, an area shows the picture
@@ -27,6 +29,11 @@ def unevenness(image: Tensor, level: PhotonLevel) -> Tensor | None:
         return None
     blocks = blocks[:, : rows * _AREA, : columns * _AREA]
     spectra = power(blocks)
+    if len(blocks) == 3:
+        # Independent noise is as strong in colour differences, which have far less texture.
+        in_chroma = power(torch.tensordot(_CHROMA_AXES, blocks, 1))
+        if band(in_chroma, HIGH).median() > _INTACT_CHROMA * band(spectra, HIGH).median():
+            spectra = in_chroma
     intensity = blocks.mean((0, 3, 4))
     expected = level.variance(intensity[None, None])[0, 0] * variance_kept(blocks).mean(0)
 
