@@ -36,9 +36,10 @@ def test_init_changes_no_setting_and_replaces_no_file(tmp_path):
 def test_every_line_of_the_template_works_once_uncommented_and_saved_on_windows(tmp_path):
     text = re.sub(r"^#(?=\S)", "", invoke("init", "--print").stdout, flags=re.MULTILINE)
     text = text.replace('format = "auto"', 'format = "jpeg"')  # as `quality` says it needs
-    text = text.replace("\nlevel =", "\n#level =")  # which says that it is in place of `gain`
-    (tmp_path / "denoised.toml").write_text(text, "utf-8-sig", newline="\r\n")
-    assert load_settings(tmp_path).inboxes["microscope"].path == Path("/mnt/lab/incoming")
+    for alternative in ("level", "gain|read_noise|offset"):
+        chosen = re.sub(rf"^({alternative}) =.*", "", text, flags=re.MULTILINE)
+        (tmp_path / "denoised.toml").write_text(chosen, "utf-8-sig", newline="\r\n")
+        assert load_settings(tmp_path).inboxes["microscope"].path == Path("/mnt/lab/incoming")
     keys = tomllib.loads(text)
     assert keys.keys() == Settings.model_fields.keys()
     assert keys["schedules"]["nightly"].keys() == Schedule.model_fields.keys()
