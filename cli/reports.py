@@ -13,6 +13,8 @@ from . import options
 _TABLE_ROWS = 50
 _MOST_PICTURES = 200  # a page of about 100 MB, which a browser still opens
 
+_only_review = click.option("--review", is_flag=True, help="Only results that need a look.")
+
 
 @click.command()
 @click.option(
@@ -56,9 +58,10 @@ def status(watch: bool, check: bool, as_json: bool) -> None:
 
 @click.command()
 @options.selection
+@_only_review
 @options.as_json
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, safe to open in a spreadsheet.")
-def jobs(selection: Selection, as_json: bool, as_csv: bool) -> None:
+def jobs(selection: Selection, review: bool, as_json: bool, as_csv: bool) -> None:
     """List jobs, newest first. The table has 50; JSON and CSV have all.
 
     Example: dctl jobs --state failed --since 2d --csv > failed.csv
@@ -70,6 +73,7 @@ def jobs(selection: Selection, as_json: bool, as_csv: bool) -> None:
 
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
+    selection = replace(selection, review=review)
     home = options.load_home()
     database = Database(home)
     if as_json or as_csv:
@@ -118,6 +122,7 @@ def show(id_or_path: str, as_json: bool) -> None:
     help="The HTML file to write.",
 )
 @options.selection
+@_only_review
 @click.option(
     "--pictures",
     type=click.IntRange(0, _MOST_PICTURES),
@@ -125,7 +130,7 @@ def show(id_or_path: str, as_json: bool) -> None:
     help="How many results to show before and after. Each adds up to 0.5 MB.",
 )
 @options.as_json
-def report(output: Path, selection: Selection, pictures: int, as_json: bool) -> None:
+def report(output: Path, selection: Selection, review: bool, pictures: int, as_json: bool) -> None:
     """Write one web page with pictures, plots and failures.
 
     Example: dctl report -o week.html --since 7d
@@ -134,6 +139,7 @@ def report(output: Path, selection: Selection, pictures: int, as_json: bool) -> 
     from ..web.report.page import write_report
     from .progress import progress_bar
 
+    selection = replace(selection, review=review)
     with progress_bar("Reporting", pictures) as advance:
         written = write_report(options.load_home(), selection, pictures, output, advance)
     if as_json:

@@ -20,8 +20,8 @@ _TEXT_WIDTH = WIDTH - _LABEL_WIDTH
 _NARROWEST_NAME = 24  # a long cause is cut before a file's name gets shorter than this
 _ELLIPSIS = "..."
 _SHOWN_STATES = (State.QUEUED, State.RUNNING, State.DONE, State.FAILED)
-# From the fullest screen to the shortest: how many waiting and failed jobs are listed, and whether
-# each noise type has a row.
+# From the fullest screen to the shortest: how many jobs of each kind of trouble are listed, and
+# whether each noise type has a row.
 _LAYOUTS = ((3, True), (2, True), (1, True), (1, False))
 
 
@@ -120,6 +120,19 @@ def _troubles(status: Status, listed: int) -> Iterator[str]:
         yield _labelled("Failed", _trouble(job, status.home))
     if status.total.jobs[State.FAILED]:
         yield _labelled("", "`dctl show ID` has the remedy; `dctl jobs --state failed` lists all.")
+    if status.to_review:
+        yield from _reviews(status, listed)
+
+
+def _reviews(status: Status, listed: int) -> Iterator[str]:
+    """A reason is a sentence, which needs a line of its own."""
+    count = counted(status.to_review, "result")
+    yield _labelled("Review", f"{count} to look at; `dctl jobs --review` lists all.")
+    for result in status.review[:listed]:
+        number = f"{result.id} "
+        path = _path_end(short_path(result.output, status.home), _TEXT_WIDTH - len(number))
+        yield _labelled("", number + path)
+        yield _labelled("", f"  {printable('; '.join(result.reasons))}")
 
 
 def _trouble(job: TroubledJob, home: str) -> str:

@@ -64,6 +64,8 @@ def _job_row(job: "JobRecord", home: str) -> list[object]:
     file = short_path(job.input, home)
     if job.error:
         file += f": {job.error}"
+    elif outcome and outcome.review:
+        file += f": review: {'; '.join(outcome.review)}"
     return [job.id, job.state, job.noise, psnr, seconds, file]
 
 

@@ -91,7 +91,7 @@ class Catalogue:
         self._change(
             results.update()
             .where(_is_result_at(output, sha256), results.c.superseded_at.is_(None))
-            .values(superseded=moved_to, superseded_at=time.time())
+            .values(superseded=moved_to, superseded_at=time.time(), in_review=False)
         )
 
     def superseded_before(self, moment: float) -> list[Entry]:

@@ -11,7 +11,7 @@ from ..config.outcome import PsnrKind, State
 from .database import Database
 from .history import TREATED, JobRecord, matching, newest, selected_ids
 from .selection import Selection
-from .tables import jobs, results
+from .tables import is_in_review, jobs, results
 
 MINUTE = 60
 HOUR = 60 * MINUTE
@@ -35,6 +35,7 @@ _STEPS = (
 _MOST_STEPS = 90  # more bars would be under 3 pixels wide
 _MOST_RESULTS = 400
 _MOST_FAILURES = 100
+_MOST_DOUBTFUL = 100
 _GAIN = results.c.psnr - results.c.psnr_input
 
 
@@ -53,6 +54,7 @@ class Group:
     first_finished: float | None
     last_finished: float | None
     last_id: int
+    to_review: int
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Digest:
     done: list[JobRecord]
     scored: dict[PsnrKind, list[JobRecord]]
     failed: list[JobRecord]
+    doubtful: list[JobRecord]
 
 
 def digest_jobs(home: Home, database: Database, selection: Selection) -> Digest:
@@ -103,7 +106,11 @@ def digest_jobs(home: Home, database: Database, selection: Selection) -> Digest:
                 scored[kind] = sample(is_done & has_gain, alike, _MOST_RESULTS)
 
         pace = _pace(connection, is_done, done_groups)
-        return Digest(groups, pace, done, scored, sample(is_failed, failed_groups, _MOST_FAILURES))
+        failed = sample(is_failed, failed_groups, _MOST_FAILURES)
+        doubtful = newest(
+            home, connection, selected & matching(Selection(review=True)), _MOST_DOUBTFUL
+        )
+        return Digest(groups, pace, done, scored, failed, doubtful)
 
 
 def _bounded(connection: sa.Connection, selection: Selection) -> sa.ColumnElement[bool]:
@@ -130,6 +137,7 @@ def _groups(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Gr
         sa.func.min(jobs.c.finished_at),
         sa.func.max(jobs.c.finished_at),
         sa.func.max(jobs.c.id),
+        sa.func.count().filter(is_in_review),
     )
     rows = connection.execute(query.where(which).group_by(*keys))
     return [

@@ -19,7 +19,7 @@ from ..config.paths import absolute
 from .database import Database
 from .records import REPROCESSING
 from .selection import Selection
-from .tables import AnyText, attempts, first_dropped_type, jobs, results
+from .tables import AnyText, attempts, first_dropped_type, is_in_review, jobs, results
 
 JsonObject = dict[str, Any]
 
@@ -155,6 +155,10 @@ def matching(selection: Selection) -> sa.ColumnElement[bool]:
         conditions.append(was_dropped_as | (selection.noise == TREATED))
     if selection.since:
         conditions.append(jobs.c.created_at >= selection.since.timestamp())
+    if selection.review:
+        # As a subquery it is read from its index, and not by a search through every job.
+        doubtful = sa.select(results.c.job_id).where(is_in_review).correlate(None)
+        conditions.append(jobs.c.id.in_(doubtful))
     return sa.and_(sa.true(), *conditions)
 
 

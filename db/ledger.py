@@ -228,6 +228,8 @@ class Ledger:
                 raise LeaseLostError
             if state == State.DONE:
                 connection.execute(self._add_to_tally, {"job": job.id})
+                connection.execute(sql.END_EARLIER_REVIEWS, {"job": job.id, "original": original})
+                connection.execute(sql.ENTER_REVIEW, {"job": job.id})
 
     def reopen(self, job: Job, file: Arrival) -> bool:
         """Queue a failed or cancelled job again. False if another job is open for that file."""
@@ -242,6 +244,7 @@ class Ledger:
                 state=State.QUEUED,
                 original=_first_original(job),
                 crashes=0,
+                blocked=0,
                 not_before=0,
                 in_place=False,
                 finished_at=None,
@@ -259,14 +262,24 @@ class Ledger:
         return True
 
     def defer(
-        self, job: Job, seconds: float, reason: str, *, changed: Fingerprint | None = None
+        self,
+        job: Job,
+        seconds: float,
+        reason: str,
+        *,
+        changed: Fingerprint | None = None,
+        blocked: bool = False,
     ) -> None:
-        """Put a job back at no cost to its attempts. `changed` is its file's new version."""
+        """Put a job back at no cost to its attempts. `changed` is its file's new version.
+
+        `blocked` says that a disk, a share or a server is at fault, so a person may have to act.
+        """
         outcome = f"waiting: {reason}"
         values: Columns = {}
         if changed:
             values = _version_columns(changed)
         values |= {"state": State.QUEUED, "not_before": time.time() + seconds, "error": reason}
+        values["blocked"] = job.blocked + 1 if blocked else 0
         # A long wait keeps its first and its latest attempt, and not one for every try.
         forget_repeats = attempts.delete().where(
             attempts.c.job_id == job.id,
@@ -279,7 +292,7 @@ class Ledger:
                 connection.execute(forget_repeats)
 
     def reroute(self, job: Job, queue: str) -> None:
-        values = {"state": State.QUEUED, "queue": queue, "error": None}
+        values = {"state": State.QUEUED, "queue": queue, "error": None, "blocked": 0}
         self._release(sql.UPDATE_HELD, f"moved to the queue {queue}", values | _token(job))
 
     def dissolve_engine_queues(self, keep: Sequence[str]) -> None:
@@ -296,6 +309,7 @@ class Ledger:
             "state": State.QUEUED,
             "not_before": time.time() + _RETRY_AFTER_CRASH_SECONDS,
             "error": cause,
+            "blocked": 0,
         }
         self._release(update.values(crashes=jobs.c.crashes + 1), f"crashed: {cause}", values)
 

@@ -78,6 +78,7 @@ class Job:
     unchanged_since: float
     attempt: int
     crashes: int
+    blocked: int
     finished_at: float | None
     error: str | None
     refusal: str | None

@@ -12,3 +12,4 @@ class Selection:
     noise: str | None = None
     since: datetime | None = None
     limit: int | None = None  # keeps the newest
+    review: bool = False  # keeps the current results that need a look

@@ -11,7 +11,7 @@ from ..config.engines import QUEUES
 from ..config.outcome import State
 from .database import Database
 from .records import LIVE, Filing
-from .tables import attempts, is_open, jobs, names, results, tallies
+from .tables import attempts, is_in_review, is_open, jobs, names, results, tallies
 
 # Ids per queue that are in the broker at once: enough to feed workers between two dispatches.
 WINDOW = 16
@@ -72,6 +72,20 @@ MARK_PUBLISHED = UPDATE_RESULT.where(results.c.partial == sa.bindparam("file")).
     published=True
 )
 DELETE_RESULT = results.delete().where(results.c.job_id == sa.bindparam("job"))
+_stands = (results.c.job_id == sa.bindparam("job")) & results.c.superseded_at.is_(None)
+ENTER_REVIEW = (
+    results.update()
+    .where(_stands, sa.cast(results.c.review, sa.Text) != "[]")
+    .values(in_review=True)
+)
+# An earlier result that was collected, or made again alike, is replaced without being superseded.
+_image = sa.select(results.c.input_sha256).where(_stands).correlate(None).scalar_subquery()
+_same_original = sa.select(jobs.c.id).where(jobs.c.original == sa.bindparam("original"))
+END_EARLIER_REVIEWS = (
+    results.update()
+    .where(results.c.job_id.in_(_same_original), is_in_review, results.c.input_sha256 == _image)
+    .values(in_review=False)
+)
 NEW_ATTEMPT = attempts.insert()
 NEW_RESULT = results.insert()
 

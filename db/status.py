@@ -56,6 +56,15 @@ class TroubledJob:
 
 
 @dataclass(frozen=True)
+class DoubtfulResult:
+    """One that a person should look at."""
+
+    id: int
+    output: str
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
 class ScheduleStatus:
     name: str
     next_at: float | None
@@ -92,6 +101,8 @@ class Status:
     waiting: list[TroubledJob]
     failures: list[TroubledJob]
     blocked: int
+    to_review: int
+    review: list[DoubtfulResult]  # the newest of those
     reprocessing: int
     unserved_queues: list[str]
     schedules: list[ScheduleStatus]
@@ -124,6 +135,8 @@ class Status:
             "seconds_left": self.seconds_left,
             "waiting": list(map(asdict, self.waiting)),
             "failures": list(map(asdict, self.failures)),
+            "to_review": self.to_review,
+            "review": list(map(asdict, self.review)),
             "reprocessing": self.reprocessing,
             "unserved_queues": self.unserved_queues,
             "schedules": [schedule.as_json() for schedule in self.schedules],

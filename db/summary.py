@@ -8,21 +8,20 @@ import sqlalchemy as sa
 
 from ..config.home import Home
 from ..config.outcome import PsnrKind, State
-from ..config.settings import FILE_NAME, Settings
+from ..config.settings import FILE_NAME
 from .database import Database
 from .history import JsonObject
 from .parts import SILENT_SECONDS, PartKind
 from .records import REPROCESSING
-from .status import Counts, Gains, Part, ScheduleStatus, Status, TroubledJob
-from .tables import has_error, is_open, jobs, parts, schedules, tallies
+from .status import Counts, DoubtfulResult, Gains, Part, ScheduleStatus, Status, TroubledJob
+from .tables import has_error, is_in_review, is_open, jobs, parts, results, schedules, tallies
 
 _RECENT_SECONDS = 300  # the pace is that of this period
 _SHORTEST_PERIOD_SECONDS = 1e-3  # keeps the pace finite
-_LISTED = 3  # waiting jobs, and failed ones: what fits on one screen
-# A job's first five attempts take 5 s, in which a share that was only busy has recovered.
+_LISTED = 3  # of waiting jobs, failed ones and doubtful results: what fits on one screen
+# Five attempts take at least 5 s, in which a share that was only busy has recovered.
 _BLOCKED_ATTEMPTS = 5
-_LONGEST_RETRY_SECONDS = 60  # a worker looks at a waiting job at least this often
-_OS_ERROR_START = "[Errno "  # how Python starts the text of any error from the operating system
+_IS_BLOCKED = is_open & has_error & (jobs.c.blocked >= _BLOCKED_ATTEMPTS)
 
 Rows = Sequence[sa.Row[Any]]
 
@@ -36,11 +35,10 @@ def read_status(home: Home, database: Database) -> Status:
         totals = {state: sum(each.jobs[state] for each in noises.values()) for state in State}
         unserved = _unserved_queues(alive, noises)
         timetable = _schedules(home, connection)
-        is_blocked = _is_blocked(home.settings)
-        blocked = _count(connection, is_blocked)
+        blocked = _count(connection, _IS_BLOCKED)
         problems = list(_daemon_problems(home, alive, unserved, timetable))
         if blocked:
-            example = _troubled(home, connection, is_blocked)[0]
+            example = _troubled(home, connection, _IS_BLOCKED)[0]
             problems.append(_explain_blocked(blocked, example))
         return Status(
             home=str(home.path),
@@ -53,6 +51,8 @@ def read_status(home: Home, database: Database) -> Status:
             waiting=_troubled(home, connection, jobs.c.state == State.QUEUED),
             failures=_troubled(home, connection, jobs.c.state == State.FAILED),
             blocked=blocked,
+            to_review=_count(connection, is_in_review),
+            review=_doubtful(home, connection),
             reprocessing=_count(connection, is_open & (jobs.c.priority == REPROCESSING)),
             unserved_queues=unserved,
             schedules=timetable,
@@ -135,24 +135,6 @@ def _jobs_per_minute(connection: sa.Connection, now: float) -> float | None:
     return 60 * count / max(seconds, _SHORTEST_PERIOD_SECONDS)
 
 
-def _is_blocked(settings: Settings) -> sa.ColumnElement[bool]:
-    """Jobs that are put back again and again, for a cause that only a person can remove.
-
-    A wait for a file to settle, for its mask or for its remaining bytes ends by itself, within the
-    times of the settings. So any job that is put back later than that is blocked, and one that the
-    operating system refuses is blocked from the start.
-    """
-    longest_wait = (
-        settings.settle_seconds
-        + settings.mask_wait_seconds
-        + settings.truncated_grace_seconds
-        + _LONGEST_RETRY_SECONDS
-    )
-    overdue = jobs.c.not_before > jobs.c.unchanged_since + longest_wait
-    refused = jobs.c.error.startswith(_OS_ERROR_START)
-    return is_open & has_error & (jobs.c.attempt >= _BLOCKED_ATTEMPTS) & (refused | overdue)
-
-
 def _explain_blocked(count: int, example: TroubledJob) -> str:
     if count == 1:
         return f"job {example.id} is blocked: {example.error}"
@@ -167,6 +149,12 @@ def _troubled(
         TroubledJob(row.id, home.describe(row.place), row.error, row.remedy)
         for row in connection.execute(query)
     ]
+
+
+def _doubtful(home: Home, connection: sa.Connection) -> list[DoubtfulResult]:
+    query = sa.select(results.c.job_id, results.c.output, results.c.review).where(is_in_review)
+    rows = connection.execute(query.order_by(results.c.job_id.desc()).limit(_LISTED))
+    return [DoubtfulResult(row.job_id, home.describe(row.output), row.review) for row in rows]
 
 
 def _schedules(home: Home, connection: sa.Connection) -> list[ScheduleStatus]:

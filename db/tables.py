@@ -94,6 +94,8 @@ jobs = Table(
     Column("tag", Text),
     Column("own_treatment", JSON(none_as_null=True)),  # fields that override its inbox's settings
     Column("refused_sha256", Text),  # of a failed file that stays in its inbox
+    # How many attempts in a row a disk, a share or a server has stopped.
+    Column("blocked", Integer, nullable=False, server_default="0"),
     sa.CheckConstraint(f"state IN {tuple(map(str, State))}", name="known_state"),
     sa.CheckConstraint(
         f"(state = '{State.RUNNING}') = (lease_until IS NOT NULL)", name="leased_while_running"
@@ -157,6 +159,17 @@ results = Table(
     Column("details", JSON, nullable=False),
     Column("level", Double),
     Column("review", JSON, server_default="[]"),
+    # It has reasons for review, its job is done, and no later result has taken its place.
+    Column("in_review", Boolean, nullable=False, server_default=sa.false()),
+    Column("removed_sha256", Text),  # of the file of what was removed, if one was asked for
+    Column("removed", PlaceText),  # where that file was last put
+)
+is_in_review = results.c.in_review.is_(sa.true())
+sa.Index(
+    "ix_results_in_review",
+    results.c.job_id,
+    sqlite_where=is_in_review,
+    postgresql_where=is_in_review,
 )
 
 # Totals of the done jobs, so that `dctl status` need not read a long history.

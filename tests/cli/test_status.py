@@ -17,9 +17,8 @@ from denoised.cli.status_view import status_lines
 from denoised.config.engines import QUEUES
 from denoised.config.outcome import State
 from denoised.db.presence import Presence
-from denoised.db.status import Counts, Gains
+from denoised.db.status import Counts, DoubtfulResult, Gains
 from denoised.db.summary import read_status, summarise
-from denoised.db.tables import jobs
 from denoised.storage.roots import MARKER
 
 DCTL = [sys.executable, "-m", "denoised.cli"]
@@ -69,6 +68,10 @@ def test_the_worst_day_fits_one_screen_and_keeps_estimates_apart(home, ledger, d
             total=counts,
             noises=dict.fromkeys(QUEUES, counts),
             waiting=status.failures,
+            to_review=1_234_567,
+            review=[
+                DoubtfulResult(job.id, job.input, ["why " * 30] * 2) for job in status.failures
+            ],
             problems=[f"worker {n}: the share is away" for n in range(problems)],
         )
     )
@@ -124,14 +127,21 @@ def test_check_notices_a_job_that_the_system_keeps_refusing(site, start, monkeyp
     assert invoke("status", "--check").exit_code == 0
 
 
-def test_a_wait_that_outlasts_every_limit_of_the_settings_is_blocked(site):
+def test_an_unmounted_archive_blocks_a_job(site):
     site.drop("inbox/awg/a.png", A)
     site.work()
     (site.path / "archive" / MARKER).unlink()
     site.drop("inbox/awg/b.png", B)
-    with site.ledger.database.writing() as connection:
-        connection.execute(jobs.update().values(unchanged_since=jobs.c.unchanged_since - 800))
     assert "mount the share" in retry(site).problems[-1]
+
+
+def test_one_hiccup_after_a_long_wait_does_not_block_a_job(site):
+    site.drop("inbox/awg/a.png", A)
+    site.work()
+    site.drop("inbox/inpaint/b.png", B)
+    retry(site, 8)
+    site.ledger.defer(site.ledger.seize(2, "w"), 0, "the share is busy", blocked=True)
+    assert read_status(site.home, site.ledger.database).blocked == 0
 
 
 @pytest.mark.parametrize(("name", "data"), [("inpaint/a.png", A), ("awg/a.png", A[:-200])], ids=len)

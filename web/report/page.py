@@ -82,6 +82,8 @@ def write_report(
         gallery=gallery,
         scatters={kind: psnr_plot(digest.scored[kind]) for kind in total.gains},
         pace=digest.pace and pace_plot(digest.pace),
+        to_review=sum(group.to_review for group in digest.groups),
+        doubtful=digest.doubtful,
         failures=_by_remedy(digest.failed),
         failures_listed=len(digest.failed),
     )
@@ -137,6 +139,8 @@ def _filters(selection: Selection) -> Iterator[str]:
         yield " or ".join(selection.states)
     if selection.noise:
         yield f"noise {selection.noise}"
+    if selection.review:
+        yield "to review"
     if selection.since:
         yield f"since {selection.since:%Y-%m-%d %H:%M}"
     if selection.limit is not None:

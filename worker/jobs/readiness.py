@@ -19,13 +19,15 @@ _NO_MASK_YET = "its mask has not arrived"
 log = logging.getLogger(__name__)
 
 
-def wait(ledger: Ledger, job: Job, reason: str, seconds: float | None = None) -> None:
+def wait(
+    ledger: Ledger, job: Job, reason: str, seconds: float | None = None, *, blocked: bool = False
+) -> None:
     """Put a job back, by default for longer each time."""
     if reason != job.error:
         log.warning("%s waits: %s", job.place, reason)
     if seconds is None:
         seconds = min(_LONGEST_BACK_OFF_SECONDS, _BACK_OFF_STEP_SECONDS * job.attempt)
-    ledger.defer(job, seconds, reason)
+    ledger.defer(job, seconds, reason, blocked=blocked)
 
 
 class Readiness:

@@ -105,7 +105,7 @@ class Runner:
             log.warning("it was cancelled, or another worker has taken it over")
         except Exception as error:
             if _will_pass(error):
-                wait(self._ledger, job, str(error))
+                wait(self._ledger, job, str(error), blocked=True)
             else:
                 log.exception("crashed")
                 self._ledger.crashed(job.id, self._name, f"{type(error).__name__}: {error}")

@@ -24,14 +24,28 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("tag", sa.Text()))
     op.add_column("jobs", sa.Column("own_treatment", sa.JSON()))
     op.add_column("jobs", sa.Column("refused_sha256", sa.Text()))
+    op.add_column("jobs", sa.Column("blocked", sa.Integer(), nullable=False, server_default="0"))
     op.add_column("results", sa.Column("treatment", sa.JSON()))
     op.add_column(
         "results", sa.Column("published", sa.Boolean(), nullable=False, server_default=sa.false())
     )
     op.add_column("results", sa.Column("level", sa.Double()))
     op.add_column("results", sa.Column("review", sa.JSON(), server_default="[]"))
+    op.add_column(
+        "results", sa.Column("in_review", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+    op.add_column("results", sa.Column("removed_sha256", sa.Text()))
+    op.add_column("results", sa.Column("removed", sa.Text()))
     _convert_recipes()
     op.drop_column("results", "recipe")
+    is_in_review = sa.column("in_review").is_(sa.true())
+    op.create_index(
+        "ix_results_in_review",
+        "results",
+        ["job_id"],
+        sqlite_where=is_in_review,
+        postgresql_where=is_in_review,
+    )
 
 
 def _convert_recipes() -> None:
