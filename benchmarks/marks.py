@@ -26,7 +26,7 @@ from denoised.imaging.reading import open_image, read_page
 from denoised.models import denoise
 from denoised.models.arrays.quality import psnr
 
-_SIDE = 512  # of the middle of a micrograph
+_SIDE = 384  # of the middle of a micrograph
 _KNIFE_TILT = 4  # degrees
 _MARKS_PER_MEGAPIXEL = 150
 _CEILING = 60  # dB, at which a scan that came back unchanged counts in a mean
@@ -109,13 +109,14 @@ def fitted_psnr(result: Pixels, clean: Pixels) -> float:
 def pystripe_filters() -> Iterator[Filter]:
     filter_streaks = import_module("pystripe.core").filter_streaks
 
-    def run(image: Pixels, sigma: float, level: int, wavelet: str) -> Pixels:
-        counts = 64 * image.clip(0)  # it works in 16-bit counts
-        result = filter_streaks(counts, [sigma, sigma], level, wavelet, threshold=0)
-        return result[: image.shape[0], : image.shape[1]] / 64
+    def run(image: Pixels, sigma: float, level: int, pedestal: float) -> Pixels:
+        # It takes the logarithm of 16-bit counts. A pedestal suits that to additive streaks.
+        offset = pedestal - min(0, image.min())
+        counts = 64 * (image + offset)
+        return filter_streaks(counts, [sigma, sigma], level, threshold=0) / 64 - offset
 
-    for sigma, level, wavelet in product((2, 4, 8, 16, 32, 64), (2, 3, 4, 5, 6), ("db3", "db9")):
-        yield partial(run, sigma=sigma, level=level, wavelet=wavelet)
+    for sigma, level, pedestal in product((1, 2, 4, 8, 16, 32), (2, 3, 4, 6), (5, 300)):
+        yield partial(run, sigma=sigma, level=level, pedestal=pedestal)
 
 
 def algotom_filters() -> Iterator[Filter]:
@@ -187,7 +188,7 @@ def with_dust(clean: Pixels, outlines: Sequence[Pixels], rng: Generator, shade: 
     layer = Image.new("L", (2 * width, 2 * height))
     draw = ImageDraw.Draw(layer)
     for _ in range(round(_MARKS_PER_MEGAPIXEL * height * width / 1e6)):
-        corners = outlines[rng.integers(len(outlines))] + rng.uniform(0, layer.size)
+        corners = outlines[int(rng.integers(len(outlines)))] + rng.uniform(0, layer.size)
         draw.polygon(corners.ravel().tolist(), fill=int(rng.uniform(0.6, 1) * 255))
     cover = ndimage.gaussian_filter(np.asarray(layer.reduce(2)) / 255, 0.6)
     if clean.ndim == 3:

@@ -57,6 +57,12 @@ _SIZE = click.IntRange(1, 8192)
 @click.option("--output-patch", "output", type=_SIZE, help="mlp: the side of an output patch.")
 @click.option("--layer", "layers", type=_SIZE, multiple=True, help="mlp: one hidden layer's units.")
 @click.option("--stride", type=_SIZE, help="mlp: the step between patches.")
+@click.option(
+    "--rate",
+    type=click.FloatRange(0, min_open=True),
+    default=1,
+    help="Times the usual learning rate. Try 0.3 for runs of under 2,000 steps.",
+)
 @click.option("--threads", type=click.IntRange(1), help="[default: one a core]")
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 @click.option("--graph/--no-graph", default=True, help="On a GPU, replay steps as a CUDA graph.")
@@ -71,6 +77,7 @@ def train(
     from_scratch: bool,
     install: Path | None,
     pack: Path | None,
+    rate: float,
     threads: int | None,
     device: str,
     graph: bool,
@@ -101,6 +108,7 @@ def train(
         noisy=noisy,
         sizes=sizes,
         install=install,
+        rate=rate,
         replay=graph,
     )
     paths = []

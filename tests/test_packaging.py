@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from blemishes import streaked
+from blemishes import dusty, streaked
 from helpers import spoil
 from scenes import landscape
 
@@ -28,7 +28,9 @@ LEAST_GAIN = {
     "camera": 6,
     "inpaint": 18,
     "streak": 6,
+    "dust": 3,
 }
+MARKS = {"streak": streaked, "dust": dusty}
 
 
 def test_the_package_list_misses_no_package():
@@ -55,8 +57,8 @@ def test_each_shipped_model_restores_a_picture_unlike_its_training(recipe):
         damaged = clean.copy()
         damaged[missing] = clean.mean()
         restored = denoise(damaged, model=path, mask=missing)
-    elif recipe.noise == "streak":
-        damaged = streaked(clean)
+    elif recipe.noise in MARKS:
+        damaged = MARKS[recipe.noise](clean)
         restored = denoise(damaged, model=path)
     else:
         damaged = spoil(clean, recipe.noise)

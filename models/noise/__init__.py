@@ -5,6 +5,7 @@ from typing import Any
 from .awg import Awg
 from .base import NoiseType
 from .camera import Camera
+from .dust import Dust
 from .impulses import Impulses
 from .inpaint import Inpaint
 from .jpeg import Jpeg
@@ -23,5 +24,6 @@ NOISE_TYPES: dict[str, NoiseType[Any]] = {
         Camera(),
         Inpaint(),
         Streak(),
+        Dust(),
     )
 }

@@ -27,6 +27,7 @@ _SMALLEST_SHRUNK = 32  # pixels: less has too few frequencies
 # Each limit lies between what real curtains and light-sheet images measure, and what the most
 # alike of 1,200 photographs, scans, spectra and sinograms do.
 _QUICK_TILES = 16
+_SECOND_HUE = 0.002  # its share of the variance in a tinted and compressed grey image, at most
 _RUN = 8  # pixels of a line, over which even the most tilted streak stays on about one row
 _LEAST_RUN_RATIO = 1.1  # of the agreement within runs along one axis to that along the other
 _MOST_OF_TILES = 0.75
@@ -59,9 +60,10 @@ def has_strong_streaks(image: Tensor) -> bool:
     """Whether straight, parallel, irregular streaks cover most of (1, channels, height, width).
 
     A picture's own lines fail one of these tests. Edges are few, texture is not quite parallel,
-    buildings and text have lines across, fences repeat, and spectra run from end to end.
+    buildings and text have lines across, fences repeat, and spectra run from end to end. Only its
+    colours tell a straight-grained floor from curtains, so a colour photograph never counts.
     """
-    if min(image.shape[2:]) < _TILE:
+    if min(image.shape[2:]) < _TILE or _has_many_hues(image):
         return False
     grey = image[0].mean(0)
     tiles = _tiles(grey, _QUICK_TILES)
@@ -79,6 +81,14 @@ def has_strong_streaks(image: Tensor) -> bool:
         angle = 90 - angle
     rises = tiles.diff(dim=1).sign()
     return _are_dense(rises, angle) and _are_irregular(rises, angle) and _start_and_fade(grey)
+
+
+def _has_many_hues(image: Tensor) -> bool:
+    if image.shape[1] == 1:
+        return False
+    step = 1 + min(image.shape[2:]) // 32
+    variances = torch.linalg.eigvalsh(image[0, :, ::step, ::step].flatten(1).cov())
+    return bool(variances[-2] > _SECOND_HUE * variances[-1])
 
 
 def _favours_one_axis(tiles: Tensor) -> bool:

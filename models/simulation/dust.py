@@ -34,8 +34,8 @@ def dust(clean: Tensor, dice: Dice) -> Example:
     # Dust on a negative and cracks in a print are light. Dust on a slide or a print is dark.
     # Nothing tells a speck among stars from a star, so a night sky gets no marks.
     uncovered = torch.zeros_like(clean[:, :1])
-    dark = dice.sometimes(0.27, _cover, uncovered) * ~is_sky
-    light = dice.sometimes(0.7, _cover, uncovered) * ~is_sky
+    dark = dice.sometimes(0.45, _cover, uncovered) * ~is_sky
+    light = dice.sometimes(0.75, _cover, uncovered) * ~is_sky
     # A raised crack casts a shadow on one side.
     beside = dice.either(0.5, light.roll(2, dims=2), light.roll(-2, dims=3))
     marked = clean * (1 - beside * dice.either(0.25, dice.uniform(0.1, 0.6), 0))
@@ -77,7 +77,7 @@ def _cover(plane: Tensor, dice: Dice) -> Tensor:
     jagged = rough_field(plane, dice.uniform(2, 6), dice, radius=14)
     kinds = [
         _specks(rough, dice) * dice.either(0.6, 1.0, 0),
-        _flakes(rough, dice) * dice.either(0.6, 1.0, 0),
+        _flakes(rough, dice) * dice.either(0.75, 1.0, 0),
         _hairs(plane, dice) * dice.either(0.45, dice.uniform(0.5, 1), 0),
         _scratch(rough, jagged, dice) * dice.either(0.3, dice.uniform(0.3, 1), 0),
         _cracks(rough, jagged, dice) * dice.either(0.35, dice.uniform(0.5, 1), 0),

@@ -38,6 +38,7 @@ class Course:
     noisy: Path | None = None  # real noise to learn, in place of the simulated
     sizes: Sizes = field(default_factory=dict)  # of an `mlp`; these start from nothing
     install: Path | None = None  # its models are the ones to beat
+    rate: float = 1  # as a share of the usual learning rate
     replay: bool = True  # steps as a CUDA graph, on a GPU
 
 
@@ -76,6 +77,8 @@ def train_course(course: Course, progress: Callable[[float], None]) -> Iterator[
             minutes=course.minutes * recipe.share / shares,
             path=recipe.path(course.folder),
             device=course.device,
+            rate=course.rate,
+            negligible=recipe.negligible,
             replay=course.replay,
         )
         if clean:

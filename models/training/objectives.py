@@ -24,10 +24,13 @@ class LogSquaredError:
 
     description = "log squared error"
 
+    def __init__(self, negligible: float = INVISIBLE) -> None:
+        self._negligible = negligible
+
     def loss(self, network: Network, batch: Batch) -> Tensor:
         error = squared_error(batch.restored_by(network), batch.target)
         # Without a floor, flat crops, which can be restored almost perfectly, would take over.
-        floor = _ENOUGH_REMOVED * squared_error(batch.base, batch.target) + INVISIBLE
+        floor = _ENOUGH_REMOVED * squared_error(batch.base, batch.target) + self._negligible
         return (error + floor).log().mean()
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from ...config.engines import DEFAULT_ENGINE
 from ...config.model_files import SUFFIX, model_name
-from ...config.noises import AWG, CAMERA, INPAINT, JPEG, POISSON, SALT_PEPPER, STREAK, STRIPE
+from ...config.noises import AWG, CAMERA, DUST, INPAINT, JPEG, POISSON, SALT_PEPPER, STREAK, STRIPE
 from ..engines import NETWORKS, Network
 from ..engines.mlp import Mlp
 from ..noise import NOISE_TYPES
 from .branching import folded_to_grey, with_matching
+from .objectives import INVISIBLE
 
 Sizes = Mapping[str, Any]  # fields of an engine's shape
 
@@ -21,6 +22,8 @@ _ERROR_HEAD_WIDTH = 48
 _FARTHER = {"down": (2, 2, 4)}  # more coarse blocks, for noise that shows only from afar
 _FINER = {"up": (3, 2)}  # one more fine block, for colour and for single pixels
 _WIDER_PATCH = {"patch": 25}
+# 33 dB. With less, clean crops outweigh the marked ones, and a network learns to change nothing.
+_BELOW_DUST = 5e-4
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Recipe:
     parent: str | None = None
     sizes: Sizes = field(default_factory=dict)  # where it departs from its engine's
     engine: str = DEFAULT_ENGINE
+    negligible: float = INVISIBLE  # a squared error that is not worth lowering
 
     @property
     def name(self) -> str:
@@ -100,6 +104,8 @@ RECIPES = {
         Recipe(INPAINT, 1, 0.5, _GREY, _FINER),
         Recipe(INPAINT, 3, 0.5, _COLOUR, _FINER),
         Recipe(STREAK, 1, 1, "pyramid-jpeg-grey", _FARTHER),
+        Recipe(DUST, 3, 1.5, "pyramid-camera-colour", _FINER, negligible=_BELOW_DUST),
+        Recipe(DUST, 1, 0.5, "pyramid-dust-colour", _FINER, negligible=_BELOW_DUST),
         Recipe(AWG, 1, 1.6, engine="mlp"),
         Recipe(JPEG, 1, 0.6, _MLP, engine="mlp"),
         Recipe(STRIPE, 1, 0.3, _MLP, _WIDER_PATCH, engine="mlp"),

@@ -17,7 +17,7 @@ from .batches import endless_batches
 from .checkpoints import restore_checkpoint, save_checkpoint
 from .corpus import Corpus
 from .error_head import MOST_CROPS, fit_error_head
-from .objectives import LogSquaredError, Objective, PatchSquaredError
+from .objectives import INVISIBLE, LogSquaredError, Objective, PatchSquaredError
 from .optimisers import MuonAndAdam, Optimiser, PaperDescent
 from .stepping import Stepper
 from .validation import validate
@@ -42,6 +42,8 @@ class Run:
     minutes: float
     path: Path
     device: torch.device
+    rate: float = 1  # as a share of the usual learning rate
+    negligible: float = INVISIBLE  # a squared error
     replay: bool = True  # steps as a CUDA graph, on a GPU
 
 
@@ -52,7 +54,7 @@ def train(
     torch.set_flush_denormal(True)
     network = run.network.place(run.device).train()
     noise = NOISE_TYPES[run.card.noise]
-    objective, optimiser = _method(network)
+    objective, optimiser = _method(network, run.negligible)
     steps_when_cold = 0
     if not restore_checkpoint(run.path, network, optimiser):
         steps_when_cold = run.card.steps
@@ -70,7 +72,8 @@ def train(
     saved_at = card.minutes
     clock = time.monotonic()
     while card.minutes < run.minutes:
-        stepper.step(next(batches), _pace(card, run.minutes, card.steps - steps_when_cold))
+        pace = _pace(card, run.minutes, card.steps - steps_when_cold)
+        stepper.step(next(batches), run.rate * pace)
         now = time.monotonic()
         spent = min(now - clock, _LONGEST_STEP_SECONDS) / 60
         clock = now
@@ -88,10 +91,10 @@ def train(
     return card
 
 
-def _method(network: Network) -> tuple[Objective, Optimiser]:
+def _method(network: Network, negligible: float) -> tuple[Objective, Optimiser]:
     if network.shape.paper:
         return PatchSquaredError(), PaperDescent(network)
-    return LogSquaredError(), MuonAndAdam(network)
+    return LogSquaredError(negligible), MuonAndAdam(network)
 
 
 def _pace(card: Card, minutes: float, steps_of_optimiser: int) -> float:

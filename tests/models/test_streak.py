@@ -99,6 +99,7 @@ def test_strong_streaks_are_recognised(tilt):
     damaged = streaked(landscape(size=384), tilt=tilt)
     assert has_strong_streaks(as_image(damaged))
     assert has_strong_streaks(as_image(damaged.T))
+    assert has_strong_streaks(as_image(damaged[..., None] * [0.1, 1, 0]))
 
 
 def own_lines():
@@ -108,6 +109,7 @@ def own_lines():
     knots = 12 * clouds(rng, 384, roughness=2.2)
     return {
         "landscape": ground,
+        "colour": streaked(landscape(3, 384)),
         "text": page(rng, 384),
         "fence": np.where((columns + 0.05 * rows) % 14 < 8, 220, ground),
         "blinds": ground + 25 * np.sin(0.9 * (rows + 0.04 * columns)),
