@@ -59,8 +59,6 @@ PAPERS: list[tuple[str, str, str, str, Damage]] = [
 ESTIMATED = [
     *(("awg", f"sigma {sigma}", gaussian(sigma)) for sigma in (10, 25, 50)),
     ("awg", "sigma 25, 8-bit files", as_file(gaussian(25))),
-    *(("poisson", f"peak {peak}", poisson(peak)) for peak in (5, 20)),
-    ("poisson", "peak 100, no read noise", lambda c, rng: rng.poisson(c / 2.55) * 2.55),
 ]
 DETECTED: dict[str, Sequence[Damage]] = {
     NONE: [lambda clean, _: clean],
@@ -138,12 +136,26 @@ def report_estimates(data: Path) -> None:
 
 
 def report_cards(_: Path) -> None:
-    print_heading("Model", "Weights", "Started from", "Steps", "Minutes", "dB in", "dB out")
+    print_heading("Model", "Weights", "Data", "dB in", "dB out")
     for name, path in models_in_use(None).items():
         model = load_model(path)
-        card, weights = model.card, sum(each.numel() for each in model.network.parameters())
-        training = card.parent or "nothing", card.steps, round(card.minutes)
-        print_row([name, weights, *training, card.scores["psnr_input"], card.scores["psnr"]])
+        weights = sum(each.numel() for each in model.network.parameters())
+        scores = model.card.scores
+        print_row([name, weights, model.card.data, scores["psnr_input"], scores["psnr"]])
+
+
+def report_spots(_: Path) -> None:
+    """Gaussian spots of 1.3 pixels, 32 apart, on a ground of 400 photons."""
+    rows, columns = np.mgrid[:512, :512] % 32 - 16
+    spots = np.exp(-(rows**2 + columns**2) / (2 * 1.3**2))
+    aperture = np.hypot(rows, columns) < 5
+    print_heading("Peak, in deviations of the noise", "Light kept by `awg`, %", "By `poisson`")
+    for height in (1, 2, 3, 5, 10, 100):
+        noisy = np.random.default_rng(height).poisson(400 + 20 * height * spots).astype("f4")
+        light = [(denoise(noisy, noise) - 400)[aperture].sum() for noise in ("awg", "poisson")]
+        print_row(
+            [height, *(f"{100 * each / (noisy - 400)[aperture].sum():.0f}" for each in light)]
+        )
 
 
 def _mixed_set(data: Path) -> list[Pixels]:
@@ -169,6 +181,7 @@ PARTS = {
     "papers": report_papers,
     "estimates": report_estimates,
     "blind": report_blindness,
+    "spots": report_spots,
     "cards": report_cards,
 }
 
