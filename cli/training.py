@@ -61,7 +61,7 @@ _SIZE = click.IntRange(1, 8192)
     "--rate",
     type=click.FloatRange(0, min_open=True),
     default=1,
-    help="Times the usual learning rate. Try 0.3 for runs of under 2,000 steps.",
+    help="Times the usual learning rate. With less, a short run forgets less.",
 )
 @click.option("--threads", type=click.IntRange(1), help="[default: one a core]")
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
