@@ -58,13 +58,13 @@ def refuse_incomplete(xml: str, pages: int) -> None:
             raise missing_planes()
 
 
-def for_result(xml: str, *, strip: bool) -> bytes | None:
+def for_result(xml: str, *, strip: bool, as_float: bool = False) -> bytes | None:
     """None if it needs no change.
 
     Planes may name the file that holds them. Bio-Formats then opens whatever file has that name,
     and a result's name is not known yet. A plane that names no file is in this one.
     """
-    if not strip and "FileName" not in xml:
+    if not strip and not as_float and "FileName" not in xml:
         return None
     document = parse(xml)
     if document is None:
@@ -72,10 +72,21 @@ def for_result(xml: str, *, strip: bool) -> bytes | None:
     for planes in document.getElementsByTagNameNS("*", "TiffData"):
         for name in children(planes):
             remove(name)
+    if as_float:
+        _declare_floats(document)
     if strip:
         _keep_axes_and_calibration(document)
         _renumber(document)
     return document.toxml(encoding="UTF-8")
+
+
+def _declare_floats(document: Document) -> None:
+    for pixels in document.getElementsByTagNameNS("*", "Pixels"):
+        for name in ("Type", "PixelType"):  # the second is that of schemas before 2009
+            if pixels.hasAttribute(name):
+                pixels.setAttribute(name, "float")
+        if pixels.hasAttribute("SignificantBits"):
+            pixels.removeAttribute("SignificantBits")
 
 
 def _keep_axes_and_calibration(parent: Document | Element) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import IO, Any
@@ -74,6 +74,9 @@ class Page:
             alpha = (channels - 1,)
         return cls((height, width, channels), np.dtype(dtype), rgb=channels >= 3, alpha=alpha)
 
+    def as_float(self) -> "Page":
+        return replace(self, dtype=np.dtype(np.float32))
+
     @property
     def is_plain(self) -> bool:
         """Whether it is grey, grey and alpha, RGB or RGBA."""
@@ -102,6 +105,11 @@ class Stamp:
     note: str  # what processed it
     strip: bool = False
     quality: int | None = None  # for lossy formats
+    as_float: bool = False  # float32 in place of integers, in TIFF
+
+    def page_for(self, page: Page) -> Page:
+        """The result's page that takes the place of the input's."""
+        return page.as_float() if self.as_float else page
 
 
 class Source(ABC):
@@ -124,6 +132,15 @@ class Source(ABC):
     @abstractmethod
     def metadata(self) -> Metadata:
         """As much as is readable: odd metadata is no reason to refuse a picture."""
+
+    def can_become_float(self) -> bool:
+        """Whether a TIFF of the same numbers as floats would mean the same."""
+        return all(
+            page.dtype.kind in "iu"
+            and not (page.palette or page.alpha or page.cmyk)
+            and page.no_data is None
+            for page in self.pages
+        )
 
     def rewrite(self, path: Path, planes: Iterable[Samples], stamp: Stamp) -> bool:
         """Write `planes` in this file's own format, if that keeps more than `metadata` holds."""

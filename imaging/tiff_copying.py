@@ -19,7 +19,7 @@ from tifffile import (
 from . import photoshop, tiff_colours, tiff_descriptions, xmp
 from .directories import ByteOrder, DirectoryReader, Tag, find
 from .exif import Exif
-from .source import Page
+from .source import Page, Stamp
 from .tiff_writing import ICC, IPTC, XMP, Layout
 
 _PHOTOSHOP_LAYERS = 37724  # which Photoshop would show in place of the result
@@ -48,6 +48,14 @@ STORAGE = {
     _PHOTOSHOP_LAYERS,
 }
 _RESOLUTION = (Base.XResolution, Base.YResolution, Base.ResolutionUnit)
+_SGI_DATA_TYPE = 32996
+# Tables with an entry for each whole number, and an old way to name the samples' type.
+_OF_INTEGERS = {
+    Base.TransferFunction,
+    Base.GrayResponseCurve,
+    Base.GrayResponseUnit,
+    _SGI_DATA_TYPE,
+}
 _LAB_RANGES = 433
 # Without these a picture would look or measure differently, so `strip_metadata` keeps them.
 _ESSENTIAL = {
@@ -69,28 +77,30 @@ _CLEANERS = {
 _TILE_MULTIPLE = 16  # TIFF demands it of a tile's sides
 
 
-def copy_layout(reader: DirectoryReader, stored: TiffPage, page: Page, *, strip: bool) -> Layout:
+def copy_layout(reader: DirectoryReader, stored: TiffPage, page: Page, stamp: Stamp) -> Layout:
     tags = reader.tags(stored.offset, without=STORAGE)
     options = _storage_options(stored, page) | _resolution_options(tags)
     rewritten: set[int] = set(_RESOLUTION)
     # On a page with no palette, a colour map is ImageJ's display table.
     if stored.photometric == PHOTOMETRIC.PALETTE:
         rewritten.add(Base.ColorMap)
+    if stamp.as_float:
+        rewritten |= _OF_INTEGERS
     tags = [tag for tag in tags if tag.code not in rewritten]
-    if strip:
+    if stamp.strip:
         tags = [tag for tag in tags if tag.code in _ESSENTIAL]
     exif = Exif.below(reader, tags)
-    cleaned = (_for_result(tag, reader.dialect.order, strip) for tag in exif.main)
+    cleaned = (_for_result(tag, reader.dialect.order, stamp) for tag in exif.main)
     exif = replace(exif, main=[tag for tag in cleaned if tag.value])
     is_packed = "bitspersample" in options  # tifffile cannot also compress those
     compress = stored.compression != COMPRESSION.NONE and not is_packed
     return Layout(page=page, exif=exif, options=options, compress=compress)
 
 
-def _for_result(tag: Tag, order: ByteOrder, strip: bool) -> Tag:
+def _for_result(tag: Tag, order: ByteOrder, stamp: Stamp) -> Tag:
     value = tag.stored(order)  # Photoshop declares its bytes of IPTC as 32-bit numbers
     if tag.code == Base.ImageDescription:
-        value = tiff_descriptions.for_result(value, strip=strip)
+        value = tiff_descriptions.for_result(value, strip=stamp.strip, as_float=stamp.as_float)
     elif tag.code in _CLEANERS:
         value = _CLEANERS[tag.code](value)
     if value == tag.stored(order):

@@ -14,11 +14,11 @@ _AXES_AND_CALIBRATION = re.compile(
 _OLD_SHAPE = re.compile(r"shape=\([\d, ]*\)")
 
 
-def for_result(description: bytes, *, strip: bool) -> bytes:
+def for_result(description: bytes, *, strip: bool, as_float: bool = False) -> bytes:
     """Empty if nothing of it is kept."""
     text = _decode(description)
     if ome.is_ome(text):
-        return ome.for_result(text, strip=strip) or description
+        return ome.for_result(text, strip=strip, as_float=as_float) or description
     if not strip:
         return description
     if text.startswith(("ImageJ=", "SCIFIO=")):

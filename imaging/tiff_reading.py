@@ -87,6 +87,18 @@ class TiffSource(Source):
             dpi=dpi_of(tags),
         )
 
+    def can_become_float(self) -> bool:
+        # ImageJ has no RGB of floats, and applies a calibration function only to integers.
+        if self._tiff.is_imagej:
+            is_calibrated = "\ncf=" in self._tiff.pages.first.description
+            if is_calibrated or any(page.rgb for page in self.pages):
+                return False
+        return super().can_become_float() and all(
+            plane.directory.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+            and not tiff_colours.is_shallow(plane.directory)
+            for plane in self._planes
+        )
+
     def rewrite(self, path: Path, planes: Iterable[Samples], stamp: Stamp) -> bool:
         layouts = self._layouts(stamp)
         arrangement = self._arrangement(layouts)
@@ -94,7 +106,7 @@ class TiffSource(Source):
         if arrangement == Arrangement.ONE_RUN_UNLISTED:
             options = {key: value for key, value in layouts[0].options.items() if key != "tile"}
             layouts[0] = replace(layouts[0], options=options, compress=False)
-        elif is_large(self.pages):
+        elif is_large(layout.page for layout in layouts):
             dialect = replace(dialect, big=True)
         write_pages(path, layouts, self._to_stored(planes), stamp, dialect, arrangement)
         return True
@@ -133,7 +145,7 @@ class TiffSource(Source):
             if plane.unlisted_at is not None:
                 layouts.append(layouts[0])
                 continue
-            layout = copy_layout(self._reader, plane.directory, page, strip=stamp.strip)
+            layout = copy_layout(self._reader, plane.directory, stamp.page_for(page), stamp)
             for_imagej = self._tiff.is_imagej or self._tiff.is_ome
             layouts.append(replace(layout, children=plane.children, for_imagej=for_imagej))
         return layouts
@@ -155,7 +167,7 @@ class TiffSource(Source):
             return Arrangement.PAGES
         is_classic = not self._reader.dialect.big and not self._tiff.is_ome
         is_whole = tiff_axes.imagej_planes(self._tiff) == len(layouts)
-        if is_classic and is_whole and is_large(self.pages):
+        if is_classic and is_whole and is_large(layout.page for layout in layouts):
             return Arrangement.ONE_RUN_UNLISTED
         if any(layout.compress for layout in layouts) or "tile" in first.options:
             return Arrangement.PAGES

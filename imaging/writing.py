@@ -83,7 +83,7 @@ def write_result(
             raise
         remedy = "The original is unharmed. Try strip_metadata or another format."
         raise ImageError(f"its result cannot be written as {chosen} ({error})", remedy) from error
-    check_result(path, chosen, source.pages)
+    check_result(path, chosen, [stamp.page_for(page) for page in source.pages])
 
 
 def _write(
@@ -92,7 +92,8 @@ def _write(
     if chosen == source.format and source.rewrite(path, planes, stamp):
         return
     (plane,) = planes
-    _WRITERS[chosen](path, source.pages[0], plane, _carried(source, stamp.strip), stamp)
+    page = stamp.page_for(source.pages[0])
+    _WRITERS[chosen](path, page, plane, _carried(source, stamp.strip), stamp)
 
 
 def _carried(source: Source, strip: bool) -> Metadata:

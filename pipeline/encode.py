@@ -11,6 +11,7 @@ from ..imaging import writing
 from ..imaging.source import Samples, Stamp
 from ..storage.disk import flush
 from .decode import Input
+from .planning import FilePlan
 
 
 def result_name(image: Input, noise: str) -> str:
@@ -21,17 +22,17 @@ def result_name(image: Input, noise: str) -> str:
     return writing.result_name(name, image.result_format)
 
 
-def encode(image: Input, noise: str, planes: Iterable[Samples], path: Path) -> None:
+def encode(image: Input, plan: FilePlan, planes: Iterable[Samples], path: Path) -> None:
     """Write to `path`, which keeps its permissions if it exists, and flush it to disk."""
     output = image.request.output
     with image.stopwatch.timing("write"):
-        if _is_copied(image, noise):
+        if _is_copied(image, plan.noise):
             for _ in planes:  # a damaged page must not pass as clean
                 pass
             shutil.copyfile(image.request.path, path)
         else:
-            note = f"{_software()} ({image.treatment.engine}, {noise})"
-            stamp = Stamp(note, output.strip_metadata, output.quality)
+            note = f"{_software()} ({image.treatment.engine}, {plan.noise})"
+            stamp = Stamp(note, output.strip_metadata, output.quality, plan.as_float)
             writing.write_result(path, image.result_format, image.source, planes, stamp)
         flush(path)
 

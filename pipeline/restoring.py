@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..imaging.source import Samples
 from ..models.channels import Group, restore_channels
 from ..models.denoiser import Denoiser
@@ -24,7 +26,8 @@ def restore_page(denoiser: Denoiser, image: Input, plan: FilePlan, index: int) -
     groups = plan.by_page[page]
     noisy = image.read(index)
     with image.stopwatch.timing("denoise"):
-        restored = restore_channels(denoiser, groups, noisy, image.mask(index), image.layout(page))
+        plane = noisy.astype(np.float32) if plan.as_float else noisy
+        restored = restore_channels(denoiser, groups, plane, image.mask(index), image.layout(page))
     return RestoredPage(
         index=index, noisy=noisy, samples=restored.samples, groups=groups, facts=restored.facts
     )

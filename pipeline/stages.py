@@ -42,7 +42,7 @@ def make_result(
 
     with ExitStack() as files:
         scorer = Scorer(files, image)
-        encode(image, plan.noise, restored_planes(scorer), path)
+        encode(image, plan, restored_planes(scorer), path)
     score = scorer.score()
     if image.request.output.format == "jpeg" or image.request.output.quality:
         score = _score_as_written(image, plan, path)
