@@ -63,6 +63,9 @@ from . import options
 @click.option(
     "--strip-metadata/--keep-metadata", default=None, help="Leave out EXIF, XMP, IPTC and text."
 )
+@click.option(
+    "--removed/--no-removed", default=None, help="Also write what was removed, as NAME.removed.tif."
+)
 @options.device
 @options.as_json
 def denoise(
@@ -107,7 +110,9 @@ def denoise(
     tune_process(settings.threads)
     denoiser = Denoiser(device or settings.device, home.models)
     treatment = denoiser.library.resolve_treatment(treatment)
-    template = Request(Path(), treatment, encoding, settings.max_megapixels)
+    template = Request(
+        Path(), treatment, encoding, settings.max_megapixels, removed=settings.removed
+    )
     reports = []
     with progress_bar("Denoising", len(items)) as advance:
         for report in denoise_files(denoiser, items, destination.folder, template, advance):

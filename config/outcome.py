@@ -39,3 +39,4 @@ class Outcome:
     details: dict[str, Any]  # stored as JSON, with the keys of the release that made the result
     level: float | None = None
     review: list[str] = field(default_factory=list)
+    removed_sha256: str | None = None

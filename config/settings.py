@@ -116,6 +116,9 @@ class Handling(BaseModel):
     strip_metadata: bool = Field(
         default=False, description="Leave EXIF, XMP and IPTC out of results that you will publish."
     )
+    removed: bool = Field(
+        default=False, description="Also write what was removed, as <stem>.removed.tif."
+    )
     poll: bool = Field(
         default=False, description="Scan the inbox every 2 s, since network shares send no events."
     )

@@ -94,6 +94,10 @@ class Catalogue:
             .values(superseded=moved_to, superseded_at=time.time(), in_review=False)
         )
 
+    def note_removed(self, job: Job, place: Place | None) -> None:
+        """Note where the file of what the job removed is kept."""
+        self._change(results.update().where(results.c.job_id == job.id).values(removed=place))
+
     def superseded_before(self, moment: float) -> list[Entry]:
         query = _ENTRIES.where(results.c.superseded.is_not(None), results.c.superseded_at < moment)
         return self._entries(query.limit(_BATCH))

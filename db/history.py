@@ -42,6 +42,7 @@ class JobRecord(NamedTuple):  # quicker to make than a frozen dataclass, and a h
     reference: str | None
     mask: str | None
     superseded: str | None
+    removed: str | None
     state: State
     error: str | None
     remedy: str | None
@@ -111,6 +112,7 @@ _PLACE_COLUMNS = (
     jobs.c.reference,
     jobs.c.mask,
     results.c.superseded,
+    results.c.removed,
 )
 _JOB_COLUMNS = (
     _as_enum(jobs.c.state, State),

@@ -152,6 +152,7 @@ class Ledger:
                 input_sha256=outcome.input_sha256,
                 output_sha256=outcome.output_sha256,
                 treatment=treatment,
+                removed_sha256=outcome.removed_sha256,
             )
             row = vars(outcome) | vars(filing) | {"job_id": job.id}
             if filing.is_superseded:

@@ -116,6 +116,7 @@ class Filing:
     output_sha256: str
     treatment: StoredTreatment | None
     published: bool = False
+    removed_sha256: str | None = None
 
     @property
     def is_superseded(self) -> bool:
@@ -137,6 +138,8 @@ class Result:
     output_sha256: str
     superseded_at: float | None
     superseded: Place | None
+    removed: Place | None
+    removed_sha256: str | None
 
 
 class Entry(NamedTuple):

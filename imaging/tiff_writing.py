@@ -1,7 +1,8 @@
 """Writes TIFF a page at a time."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -27,6 +28,8 @@ CLASSIC_LIMIT = 2**32 - 2**28
 _POINTER_NAMES: dict[int, str] = {IFD.Exif: "ExifTag", IFD.GPSInfo: "GPSTag"}
 _FIRST_PAGE_ONLY = (Base.ImageDescription, 50838, 50839)  # with ImageJ's two tags
 _BIG_TYPES = (DATATYPE.LONG8, DATATYPE.SLONG8)
+
+PageWriter = Callable[[int, Samples], None]  # takes a page's index and its samples
 
 
 class Arrangement(Enum):
@@ -80,6 +83,20 @@ def write_pages(
     dialect: Dialect,
     arrangement: Arrangement = Arrangement.PAGES,
 ) -> None:
+    with page_writer(path, layouts, stamp, dialect, arrangement) as write:
+        for index, plane in zip(range(len(layouts)), planes, strict=True):
+            write(index, plane)
+
+
+@contextmanager
+def page_writer(
+    path: Path,
+    layouts: Sequence[Layout],
+    stamp: Stamp,
+    dialect: Dialect,
+    arrangement: Arrangement = Arrangement.PAGES,
+) -> Iterator[PageWriter]:
+    """Yields a function that must be given each page in turn."""
     note = Tag(Base.ProcessingSoftware, DATATYPE.ASCII, stamp.note.encode())
     with (
         ResultFile(path) as file,
@@ -89,11 +106,13 @@ def write_pages(
     ):
         # tifffile writes no EXIF directories. They go first, so that their offsets are known.
         pointers = [layout.exif.append_sub_directories(file, dialect) for layout in layouts]
-        for index, (layout, plane) in enumerate(zip(layouts, planes, strict=True)):
+
+        def write(index: int, plane: Samples) -> None:
+            layout = layouts[index]
             samples = _as_stored(layout, plane)
             if index and arrangement == Arrangement.ONE_RUN_UNLISTED:
                 file.write(samples.astype(samples.dtype.newbyteorder(dialect.order)).tobytes())
-                continue
+                return
             options = _options(layout)
             options["extratags"] = _extra_tags([note, *layout.exif.main, *pointers[index]], dialect)
             if "bitspersample" in options:
@@ -102,6 +121,8 @@ def write_pages(
                 writer.write(_packed_strips(layout, samples, dialect.order), **options)
             else:
                 writer.write(samples, contiguous=arrangement != Arrangement.PAGES, **options)
+
+        yield write
 
 
 def _options(layout: Layout) -> dict[str, Any]:

@@ -46,6 +46,7 @@ class Report:
     input: Path
     treatment: Treatment
     output: Path | None = None
+    removed: Path | None = None
     outcome: Outcome | None = None
     error: str | None = None
     remedy: str | None = None
@@ -53,6 +54,7 @@ class Report:
     def as_json(self) -> dict[str, Any]:
         """The record of `dctl denoise --json`."""
         record = {"input": str(self.input), "output": None, "state": State.FAILED}
+        record["removed"] = self.removed and str(self.removed)
         record["error"] = self.error
         if self.outcome:
             return record | asdict(self.outcome) | {"state": State.DONE, "output": str(self.output)}
@@ -147,7 +149,7 @@ def _report(
 ) -> Report:
     report = Report(input=item.path, treatment=request.treatment)
     try:
-        output, outcome = _denoise(denoiser, request, item, folder, progress)
+        return _denoise(denoiser, request, item, folder, progress)
     except ImageError as error:
         return replace(report, error=str(error), remedy=error.remedy)
     except (OSError, ModelError) as error:
@@ -155,28 +157,41 @@ def _report(
     except Exception as error:  # one image must not cost the rest of the batch
         log.exception("%s crashed", item.path)
         return replace(report, error=f"{type(error).__name__}: {error}")
-    return replace(report, output=output.absolute(), outcome=outcome)
 
 
 def _denoise(
     denoiser: Denoiser, request: Request, item: Item, folder: Path, progress: Progress
-) -> tuple[Path, Outcome]:
+) -> Report:
     if not item.path.is_file():
         raise ImageError("it is not a regular file", "Give the path of a file or folder.")
     hidden = disk.partial_beside(folder / item.relative)
+    hidden_removed = disk.partial_beside(hidden) if request.removed else None
+    partials = list(filter(None, (hidden, hidden_removed)))
+    removed = None
     try:
         with open_input(denoiser, request) as image:
             _check_chosen_name(item, image)
             plan = plan_file(denoiser, image)
             wanted = hidden.with_name(item.result_name or result_name(image, plan.noise))
-            disk.create(hidden, like=item.path)
-            outcome = make_result(denoiser, image, plan, hidden, progress)
+            for path in partials:
+                disk.create(path, like=item.path)
+            outcome = make_result(denoiser, image, plan, hidden, progress, hidden_removed)
         output = _publish(item, hidden, wanted, outcome.output_sha256)
+        if hidden_removed and outcome.removed_sha256:
+            beside = output.absolute().with_name(naming.removed_name(output.name))
+            removed = _publish(item, hidden_removed, beside, outcome.removed_sha256)
     finally:
-        disk.remove(hidden)
+        for path in partials:
+            disk.remove(path)
     if not request.output.strip_metadata:
         carry_sidecars(item.path, output)
-    return output, outcome
+    return Report(
+        input=item.path,
+        treatment=request.treatment,
+        output=output.absolute(),
+        removed=removed,
+        outcome=outcome,
+    )
 
 
 def _check_chosen_name(item: Item, image: Input) -> None:

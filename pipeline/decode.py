@@ -33,6 +33,7 @@ class Request:
     max_megapixels: float
     reference: Path | None = None
     mask: Path | None = None  # for `inpaint`; white is missing
+    removed: bool = False  # whether to write what was removed too
 
 
 class PageReader:

@@ -31,10 +31,16 @@ def encode(image: Input, plan: FilePlan, planes: Iterable[Samples], path: Path) 
                 pass
             shutil.copyfile(image.request.path, path)
         else:
-            note = f"{_software()} ({image.treatment.engine}, {plan.noise})"
-            stamp = Stamp(note, output.strip_metadata, output.quality, plan.as_float)
+            stamp = Stamp(
+                note_of(image, plan), output.strip_metadata, output.quality, plan.as_float
+            )
             writing.write_result(path, image.result_format, image.source, planes, stamp)
         flush(path)
+
+
+def note_of(image: Input, plan: FilePlan) -> str:
+    """What a file says of how it was made."""
+    return f"{_software()} ({image.treatment.engine}, {plan.noise})"
 
 
 def _is_copied(image: Input, noise: str) -> bool:

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from ..config.model_files import detector_label
 from ..config.outcome import Outcome
+from ..imaging.differences import DifferenceWriter, difference_writer
 from ..imaging.reading import open_image, read_page
 from ..imaging.source import Samples, white_of
 from ..models.denoiser import Denoiser
 from ..models.plan import Facts
 from ..models.summary import mean_of, reasons_for_review
-from ..storage.disk import sha256
+from ..storage.disk import flush, sha256
 from .decode import Input
-from .encode import encode
+from .encode import encode, note_of
 from .planning import FilePlan
 from .restoring import restore_page
 from .scoring import Score, Scorer
@@ -25,28 +27,44 @@ def make_result(
     plan: FilePlan,
     path: Path,
     progress: Callable[[float], None] = lambda _: None,
+    removed: Path | None = None,
 ) -> Outcome:
-    """Write the result to `path`. `progress` gets the share of the pages that is done."""
+    """Write the result to `path`, and the input less the result to `removed`, if that is given.
+
+    `progress` gets the share of the pages that is done.
+    """
     facts: list[Facts] = []
     count = len(image.source.pages)
 
-    def restored_planes(scorer: Scorer) -> Iterator[Samples]:
+    def restored_planes(
+        scorer: Scorer, write_removed: DifferenceWriter | None
+    ) -> Iterator[Samples]:
         for index in range(count):
             page = restore_page(denoiser, image, plan, index)
             with image.stopwatch.timing("score"):
                 scorer.measure(index, page.groups, page.noisy, page.samples)
                 scorer.add_estimates(page)
+            if write_removed:
+                write_removed(index, page.noisy, page.samples)
             facts.extend(page.facts)
             progress((index + 1) / count)
             yield page.samples
 
     with ExitStack() as files:
         scorer = Scorer(files, image)
-        encode(image, plan, restored_planes(scorer), path)
+        write_removed = None
+        if removed:
+            writer = difference_writer(removed, image.source, note_of(image, plan))
+            write_removed = files.enter_context(writer)
+        encode(image, plan, restored_planes(scorer, write_removed), path)
     score = scorer.score()
     if image.request.output.format == "jpeg" or image.request.output.quality:
         score = _score_as_written(image, plan, path)
-    return _outcome(denoiser, image, plan, path, facts, score)
+    outcome = _outcome(denoiser, image, plan, path, facts, score)
+    if removed is None:
+        return outcome
+    flush(removed)
+    return replace(outcome, removed_sha256=sha256(removed))
 
 
 def _score_as_written(image: Input, plan: FilePlan, path: Path) -> Score:

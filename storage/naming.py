@@ -9,6 +9,7 @@ from . import ome
 
 _LONGEST_NAME = 255 - len(".aux.xml")  # bytes, with room for a sidecar's or a note's suffix
 _LONGEST_SUFFIX = 15  # characters; more after the last dot is part of the name
+_REMOVED = ".removed.tif"
 
 
 def alternatives(wanted: Path, content: Path | None = None) -> Iterator[Path]:
@@ -29,6 +30,11 @@ def alternatives(wanted: Path, content: Path | None = None) -> Iterator[Path]:
         folder = wanted.with_name(_shortened(stem, f"-{number}"))
         if not os.path.lexists(folder) or (folder.is_dir() and not folder.is_symlink()):
             yield folder / name
+
+
+def removed_name(result_name: str) -> str:
+    """The name for what was removed from the result of this name."""
+    return _shortened(Path(result_name).stem, _REMOVED)
 
 
 def _suffix_of(path: Path) -> str:

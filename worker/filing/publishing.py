@@ -17,6 +17,7 @@ from ...storage.roots import Roots
 from ...storage.sidecars import Sidecars
 from .claims import unclaimed
 from .errors import RedoError
+from .removed import RemovedFiles, removed_partial
 from .superseding import Superseder
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class Publisher:
         self._store = open_store(home)
         self._sidecars = Sidecars(self._store)
         self._catalogue = Catalogue(ledger.database)
+        self._removed = RemovedFiles(self._store, self._catalogue)
         self._superseder = Superseder(home, self._catalogue, roots)
 
     def partial(self, job: Job, route: Route) -> Place:
@@ -37,7 +39,12 @@ class Publisher:
     def discard_partials(self, job: Job, route: Route) -> None:
         """Remove what earlier attempts wrote. After a power cut, one may have had this number."""
         for attempt in range(1, job.attempt + 1):
-            self._store.remove(_partial(job, route, attempt))
+            self.discard(_partial(job, route, attempt))
+
+    def discard(self, partial: Place) -> None:
+        """Remove what one attempt wrote."""
+        self._store.remove(partial)
+        self._store.remove(removed_partial(partial))
 
     def outputs(self, job: Job, route: Route, name: str, outcome: Outcome) -> Iterator[Place]:
         """Where a result of this name may go, in order of preference.
@@ -55,7 +62,7 @@ class Publisher:
         return filter(self._can_take, places)
 
     def publish(self, job: Job, filing: Filing) -> None:
-        """Deliver the result, unless that is done. Its sidecars go first, to be found with it."""
+        """Deliver the result, unless that is done. What lies beside it goes first."""
         if filing.published:
             return
         partial = self._roots.writable(filing.partial)
@@ -71,13 +78,16 @@ class Publisher:
             self._store.move(partial, output)
         elif self._can_be_made_again(job):
             raise RedoError("its result was removed before it was published")
+        else:
+            self._removed.publish(job, filing)
 
     def _prepare(self, job: Job, filing: Filing) -> None:
-        """Retire an old result that has another name, and see to the new one's sidecars."""
+        """Retire an old result that has another name, and see to what lies beside the new one."""
+        if job.target and job.target != filing.output and not filing.is_superseded:
+            self._superseder.retire(job.target, filing.input_sha256)
+        self._removed.publish(job, filing)
         if filing.is_superseded:
             return
-        if job.target and job.target != filing.output:
-            self._superseder.retire(job.target, filing.input_sha256)
         if strips_metadata(filing.treatment):
             self._withdraw_sidecars(job, filing)
         else:

@@ -9,6 +9,7 @@ from ...config.home import Home, Place
 from ...db.catalogue import Catalogue
 from ...storage.local import open_store
 from ...storage.roots import Roots
+from .removed import RemovedFiles
 
 _SECONDS_A_DAY = timedelta(days=1).total_seconds()
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ class Superseder:
         self._store = open_store(home)
         self._catalogue = catalogue
         self._roots = roots
+        self._removed = RemovedFiles(self._store, catalogue)
 
     def unedited(self, place: Place, input_sha256: str | None = None) -> str | None:
         """The hash of the file at `place`, if that is a result as we wrote it."""
@@ -43,6 +45,7 @@ class Superseder:
         if sha256 is None:
             return
         place = next(self.free_places(output, output))
+        self._removed.follow(output, sha256, place)
         self._catalogue.supersede(output, sha256, place)
         self._store.move(output, place)
 
@@ -58,4 +61,5 @@ class Superseder:
                 if self._store.holds(place, result.output_sha256):
                     self._store.remove(place)
                     log.info("deleted %s after %g days", place, self._days)
+                self._removed.delete(job, result)
                 self._catalogue.forget_superseded(job)

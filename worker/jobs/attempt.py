@@ -20,6 +20,7 @@ from ...pipeline.planning import plan_file
 from ...pipeline.stages import make_result
 from ..filing.companions import Found
 from ..filing.errors import RedoError
+from ..filing.removed import removed_partial
 from ..filing.routes import route_of, stored_treatment, treatment_of
 from .limits import Deadline, seconds_allowed
 from .readiness import Readiness, wait
@@ -63,7 +64,7 @@ class Attempt:
             if self._writing:
                 log.warning("job %d is no longer this worker's, which restarts", self.job.id)
                 with suppress(OSError):
-                    self._store.remove(self._writing)
+                    self._publisher.discard(self._writing)
                 end_process()
 
     def _run(self) -> None:
@@ -125,7 +126,7 @@ class Attempt:
             self._refuse(ImageError(str(error), "Change the settings or use another inbox."))
         finally:
             if made is None:
-                self._store.remove(partial)
+                self._publisher.discard(partial)
         if made is None:
             return None
         return self._record(made, partial)
@@ -154,7 +155,7 @@ class Attempt:
                 treatment=stored_treatment(route.inbox, route.noise, job.own_treatment),
             )
         except LeaseLostError:
-            self._store.remove(partial)
+            self._publisher.discard(partial)
             raise
 
     def _denoise(self, partial: Place) -> _Made | None:
@@ -169,9 +170,22 @@ class Attempt:
             plan = plan_file(denoiser, image)
             if plan.noise != NONE and not self._keep_or_reroute(plan.noise):
                 return None
-            with self._abandonable(partial), self._store.create(partial, self.job.place) as path:
-                outcome = make_result(denoiser, image, plan, path, lambda _: _check_kept(path))
+            with self._abandonable(partial), self._created(partial, request) as (path, removed):
+                outcome = make_result(
+                    denoiser, image, plan, path, lambda _: _check_kept(path, removed), removed
+                )
             return _Made(result_name(image, plan.noise), outcome)
+
+    @contextmanager
+    def _created(self, partial: Place, request: Request) -> Iterator[tuple[Path, Path | None]]:
+        """Empty files for the result, and for what is removed if that is wanted."""
+        with ExitStack() as files:
+            path = files.enter_context(self._store.create(partial, self.job.place))
+            removed = None
+            if request.removed:
+                place = removed_partial(partial)
+                removed = files.enter_context(self._store.create(place, self.job.place))
+            yield path, removed
 
     @contextmanager
     def _fetched(self) -> Iterator[Request]:
@@ -189,6 +203,7 @@ class Attempt:
                 max_megapixels=self._workshop.home.settings.max_megapixels,
                 reference=companions.get(REFERENCE),
                 mask=companions.get(MASK),
+                removed=inbox.handling.removed,
             )
 
     @contextmanager
@@ -224,7 +239,7 @@ class Attempt:
         return ImageError(str(error), remedy)
 
 
-def _check_kept(partial: Path) -> None:
-    """Whoever takes a job over removes this file. A writer would make it anew, open to all."""
-    if not partial.exists():
+def _check_kept(*partials: Path | None) -> None:
+    """Whoever takes a job over removes these files. A writer would make them anew, open to all."""
+    if not all(path.exists() for path in partials if path):
         raise RedoError("its result was removed before it was published")
