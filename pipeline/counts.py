@@ -20,7 +20,8 @@ def has_few_counts(planes: Sequence[Samples], group: Group) -> bool:
         return False
     parts = [plane[..., group.channels] for plane in planes]
     darkest = min(float(part.min()) for part in parts)
-    return fmean(float(part.mean()) for part in parts) - darkest < _FEW_COUNTS
+    light = fmean(float(part.mean()) for part in parts) - darkest
+    return 0 < light < _FEW_COUNTS  # a blank channel has no counts at all
 
 
 def fits_floats(image: Input) -> bool:
