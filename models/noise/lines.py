@@ -161,7 +161,7 @@ def _stripe_spread(steps: Floats, trust: Floats) -> Floats:
     A stripe's step is undone by the next one, which an edge's or a gradient's is not.
     """
     covariance = np.linalg.inv(trust + np.diag(_RIDGE))
-    error = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+    error = np.sqrt(np.abs(covariance.diagonal(axis1=1, axis2=2)))  # rounding can turn the sign
     known = np.minimum(error[1:], error[:-1]) / np.maximum(error[1:], error[:-1]) > 0.01
     bend = np.diff(steps, axis=0)
     bend_error = np.hypot(error[1:], error[:-1])
