@@ -8,7 +8,7 @@ import click
 
 from ..config.errors import UsageError
 from ..config.logs import printable
-from ..config.model_files import keep_copy, models_in_use
+from ..config.model_files import models_in_use
 from . import options
 
 if TYPE_CHECKING:
@@ -222,6 +222,8 @@ def reset(name: str) -> None:
 
     Example: dctl models reset pyramid-awg-grey
     """
+    from ..models.runtime.model_file import keep_copy
+
     own = options.load_home().models
     path = models_in_use(own).get(name.partition("@")[0])
     if path is None or path.parent != own:

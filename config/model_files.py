@@ -1,7 +1,6 @@
 """Where model files are and what they are called, for parts that must not load torch."""
 
 import hashlib
-import shutil
 from functools import cache
 from pathlib import Path
 
@@ -32,13 +31,6 @@ def models_in_use(own: Path | None) -> dict[str, Path]:
     """By name: the shipped files, or those of the same name in a user's `own` folder."""
     folders = filter(None, (SHIPPED, own))
     return {path.stem: path for folder in folders for path in sorted(folder.glob(f"*-*{SUFFIX}"))}
-
-
-def keep_copy(path: Path) -> Path:
-    """Before an installed model gives way: it may be the only copy of hours of training."""
-    kept = path.parent / "earlier" / f"{model_label(path)}{SUFFIX}"
-    kept.parent.mkdir(exist_ok=True)
-    return shutil.copyfile(path, kept)
 
 
 def current_labels(treatment: Treatment, own: Path | None) -> set[str]:

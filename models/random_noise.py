@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..config.noises import AWG, CAMERA, POISSON
 from ..config.treatment import Treatment
 from .arrays.cells import Cells
 from .arrays.exposures import AS_IT_IS, Exposure, choose_exposures, share_outside
 from .arrays.planes import grey_or_rgb_parts
-from .arrays.regions import noiseless_pixels
+from .arrays.regions import Region, noiseless_pixels, scaled
 from .arrays.specimens import WHOLE, Specimen
 from .arrays.window import Window
 from .checking import Removed
@@ -196,20 +198,30 @@ def _restore_outside(
     treatment: Treatment,
 ) -> None:
     """Mend `result` where it was `outside` its range, and update that for `wider`, in place."""
-    if not outside.any():
-        return
-    rows = _with_context(outside[0, 0].amax(1))
-    columns = _with_context(outside[0, 0].amax(0))
-    box = (..., rows, columns)
-    if step is None:
-        result[box].lerp_(image[box], outside[box])
-        outside.zero_()
-        return
-    restored = engine.restore(wider.view(image[box]), step, treatment)
-    result[box].lerp_(wider.undo(restored.image), outside[box])
-    outside[box] = share_outside(image[box], wider)
+    boxes = _boxes_around(outside)
+    for rows, columns in boxes:
+        mended = image[..., rows, columns]
+        if step:
+            top = max(0, rows.start - _CONTEXT)
+            left = max(0, columns.start - _CONTEXT)
+            around = image[..., top : rows.stop + _CONTEXT, left : columns.stop + _CONTEXT]
+            restored = wider.undo(engine.restore(wider.view(around), step, treatment).image)
+            height, width = mended.shape[2:]
+            mended = restored[..., rows.start - top :, columns.start - left :][..., :height, :width]
+        result[..., rows, columns].lerp_(mended, outside[..., rows, columns])
+    for rows, columns in boxes:
+        still_outside = share_outside(image[..., rows, columns], wider) if step else 0
+        outside[..., rows, columns] = still_outside
 
 
-def _with_context(marked: Tensor) -> slice:
-    places = marked.nonzero().flatten()
-    return slice(max(0, int(places[0]) - _CONTEXT), int(places[-1]) + _CONTEXT)
+def _boxes_around(marked: Tensor) -> list[Region]:
+    """Of each group of marked pixels, so that a few stars cost little time in a large image."""
+    from scipy import ndimage  # takes a while to import
+
+    squares = F.max_pool2d(marked, 2 * _CONTEXT, ceil_mode=True)[0, 0].numpy() > 0
+    groups = np.zeros(squares.shape, int)
+    ndimage.label(squares, np.ones((3, 3)), groups)
+    return [
+        (scaled(rows, 2 * _CONTEXT), scaled(columns, 2 * _CONTEXT))
+        for rows, columns in ndimage.find_objects(groups)
+    ]

@@ -106,7 +106,7 @@ def _without_noiseless_areas(cells: Cells) -> Region | None:
     is_small = CELL * min(height, width) < _LEAST_SIDE
     if is_small or height * width < _LEAST_COVERED * (~cells.noiseless).sum():
         return None
-    return _scaled(rows, pooling), _scaled(columns, pooling)
+    return scaled(rows, pooling), scaled(columns, pooling)
 
 
 def _without_calm_margins(cells: Cells) -> Region | None:
@@ -166,5 +166,5 @@ def _length(span: slice) -> int:
     return span.stop - span.start
 
 
-def _scaled(span: slice, factor: int) -> slice:
+def scaled(span: slice, factor: int) -> slice:
     return slice(span.start * factor, span.stop * factor)

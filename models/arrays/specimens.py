@@ -68,14 +68,18 @@ def picture_window(samples: Samples, full_scale: float | None) -> Window:
 
 def overview(plane: Samples, bands: int = _BANDS, width: int = _BAND_WIDTH) -> Samples:
     """The plane, or evenly spaced bands of it along each axis that is long."""
-    for axis in (0, 1):
-        extent = plane.shape[axis]
-        if extent > bands * width:
-            # Whole periods apart, so that a JPEG grid or a mosaic runs on across the joins.
-            step = (extent - width) // ((bands - 1) * _JPEG_PERIOD) * _JPEG_PERIOD
-            starts = np.arange(bands) * step
-            plane = plane.take((starts[:, None] + np.arange(width)).ravel(), axis)
-    return plane
+    if max(plane.shape[:2]) <= bands * width:
+        return plane
+    rows, columns = (_in_bands(extent, bands, width) for extent in plane.shape[:2])
+    return np.concatenate([plane[part].take(columns, 1) for part in np.array_split(rows, bands)])
+
+
+def _in_bands(extent: int, bands: int, width: int) -> np.ndarray:
+    if extent <= bands * width:
+        return np.arange(extent)
+    # Whole periods apart, so that a JPEG grid or a mosaic runs on across the joins.
+    step = (extent - width) // ((bands - 1) * _JPEG_PERIOD) * _JPEG_PERIOD
+    return (step * np.arange(bands)[:, None] + np.arange(width)).ravel()
 
 
 def _least_missing(missing: Mask) -> Region:

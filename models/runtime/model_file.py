@@ -10,7 +10,7 @@ from safetensors.torch import save
 
 from ...config.engines import DEFAULT_ENGINE, ENGINES
 from ...config.errors import ModelError
-from ...config.model_files import SHIPPED, SUFFIX, keep_copy, model_label, model_name
+from ...config.model_files import SHIPPED, SUFFIX, model_label, model_name
 from ...storage import disk
 from ..engines import NETWORKS, Network
 from ..noise import NOISE_TYPES
@@ -49,7 +49,8 @@ def save_model(path: Path, network: Network, card: Card) -> None:
     """Write in half precision, which costs under 0.001 dB."""
     tensors = {name: w.half().cpu().contiguous() for name, w in network.state_dict().items()}
     about = {"format": FORMAT, "shape": asdict(network.shape), "card": asdict(card)}
-    _replace(path, save(tensors, {"denoised": json.dumps(about)}))
+    with disk.writing(path, replace=True) as partial:  # a worker may be about to read it
+        partial.write_bytes(save(tensors, {"denoised": json.dumps(about)}))
 
 
 def install_model(path: Path, folder: Path) -> Path:
@@ -57,8 +58,17 @@ def install_model(path: Path, folder: Path) -> Path:
     installed = folder / f"{load_model(path).name}{SUFFIX}"
     if installed.exists() and folder.resolve() != SHIPPED:
         keep_copy(installed)
-    _replace(installed, path.read_bytes())
+    with disk.writing(installed, replace=True, like=path) as partial:
+        partial.write_bytes(path.read_bytes())
     return installed
+
+
+def keep_copy(path: Path) -> Path:
+    """Before an installed model gives way: it may be the only copy of hours of training."""
+    kept = path.parent / "earlier" / f"{model_label(path)}{SUFFIX}"
+    with disk.writing(kept, replace=True, like=path) as partial:
+        partial.write_bytes(path.read_bytes())
+    return kept
 
 
 def load_model(path: Path) -> Model:
@@ -90,9 +100,3 @@ def _check(network: Network, card: Card) -> None:
         raise ValueError(f"its {shape.inputs} input planes are not those of {card.noise}")
     if not all(weight.isfinite().all() for weight in network.parameters()):
         raise ValueError("some of its weights are not numbers")
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """In one step, since a worker may be about to read it."""
-    with disk.writing(path, replace=True) as partial:
-        partial.write_bytes(content)

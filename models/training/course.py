@@ -9,11 +9,11 @@ from typing import NamedTuple
 import torch
 
 from ...config.errors import UsageError
-from ...config.model_files import SHIPPED, keep_copy, model_label
+from ...config.model_files import SHIPPED, model_label
 from ...config.noises import AWG, CAMERA, JPEG, POISSON
 from ..engines import Network
 from ..noise import NOISE_TYPES
-from ..runtime.model_file import Card, Model, install_model, load_model
+from ..runtime.model_file import Card, Model, install_model, keep_copy, load_model
 from .corpus import CleanCorpus, PairedCorpus, paired_examples
 from .folders import Pixels, hold_out, load_folders, load_pairs, middle
 from .recipes import RECIPES, Recipe, Sizes, has_sizes

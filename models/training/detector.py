@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...config.noises import NONE
+from ...storage import disk
 from ..detection.detector import CLASSES, MIXED, RANDOM, VISIBLE, Detector
 from ..detection.evidence import measure
 from ..noise.poisson import PhotonLevel, is_even
@@ -40,14 +41,17 @@ def train_detector(
         name: round(float(right[labels == i].float().mean()), 3) for i, name in enumerate(CLASSES)
     }
     about = {"classes": CLASSES, "minutes": minutes, "scores": scores}
-    path.write_bytes(save(detector.state_dict(), {"denoised": json.dumps(about)}))
+    with disk.writing(path, replace=True) as partial:
+        partial.write_bytes(save(detector.state_dict(), {"denoised": json.dumps(about)}))
     return scores
 
 
 def examples(
     photographs: Sequence[Pixels], minutes: float, seed: int, progress: Callable[[float], None]
 ) -> tuple[Tensor, Tensor]:
-    rng, dice, start = np.random.default_rng(seed), Dice(seed), time.monotonic()
+    rng = np.random.default_rng(seed)
+    dice = Dice(seed)
+    start = time.monotonic()
     generated = [make(rng, 256) for make in GENERATORS * (1 + len(photographs) // 20)]
     images = [
         *photographs,
@@ -56,7 +60,8 @@ def examples(
     ]
     # Leaving a clean image alone matters most, and camera noise is the hardest to tell from it.
     names = (*CLASSES, NONE, NONE, "camera", "camera", "awg")
-    evidence, labels = [], []
+    evidence = []
+    labels = []
     while (spent := (time.monotonic() - start) / 60) < minutes or len(labels) < 3 * len(names):
         name = names[len(labels) % len(names)]
         clean = _crop(images[rng.integers(len(images))], rng)
@@ -100,7 +105,8 @@ def _crop(pixels: Pixels, rng: np.random.Generator) -> Tensor:
 def _collage(first: Tensor, second: Tensor, dice: Dice) -> Tensor:
     """Two pictures with a thin line between them, which is no dead line."""
     width = min(first.shape[3], second.shape[3])
-    first, second = first[..., :width], second[:, : first.shape[1], :, :width]
+    first = first[..., :width]
+    second = second[:, : first.shape[1], :, :width]
     line = dice.uniform(-0.5, 1.5).clamp(0, 1).expand(1, 1, int(dice.uniform(1, 2.3)), width)
     parts = (part.expand(1, first.shape[1], -1, -1) for part in (first, line, second))
     joined = torch.cat(list(parts), dim=2)
@@ -120,7 +126,8 @@ def _example(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
     if name == "stripe" and dice.uniform() < 0.5:
         lines = _lines(clean, dice)
         gain = dice.either(0.4, dice.uniform(0, 0.1), 0) * dice.normal(lines.shape)
-        noisy, target = clean * (1 + gain) + lines * dice.log_uniform(2, 50) / 255, clean
+        noisy = clean * (1 + gain) + lines * dice.log_uniform(2, 50) / 255
+        target = clean
         noisy = dice.either(0.7, as_8_bit(noisy), noisy)
     else:
         noisy, target, level = SIMULATORS[name](clean, dice)
@@ -146,7 +153,8 @@ def _mixture(name: str, clean: Tensor, dice: Dice) -> Tensor | None:
         noisy = noisy + lines * (sigma * dice.log_uniform(0.35, 4)).clamp(max=0.2)
         return dice.either(0.7, as_8_bit(noisy), noisy)
     draw = dice.uniform(shape=clean.shape)
-    draw, density = dice.either(0.5, draw, draw[:, :1]), dice.log_uniform(4e-4, 0.3)
+    draw = dice.either(0.5, draw, draw[:, :1])
+    density = dice.log_uniform(4e-4, 0.3)
     salt = density * dice.either(0.5, 0.5, 1)
     hit = as_8_bit(noisy).masked_fill(draw < density, 0).masked_fill(draw < salt, 1)
     plain = (hit - target).abs() > max(0.3, 6 * sigma)
