@@ -99,6 +99,11 @@ class Denoiser:
             evidence=choice.evidence,
             review=choice.review,
         )
+        # One odd plane, such as a stack's sharpest, must not leave all the others untreated.
+        for plane in planes[1:]:
+            tried = self._with_random_noise(plan, choice, plane)
+            if tried.noises != plan.noises:
+                return tried
         return self._with_random_noise(plan, choice, planes[0])
 
     def apply(

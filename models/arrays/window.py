@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Samples = NDArray[Any]
 
-_FLOAT_SCALES = (1.0, 255.0)  # the usual values of white in floats
+_BYTE_SCALE = 255.0  # white in floats is usually 1, or this
 _OVERSHOOT = 1 / 4  # of a scale: how far noise and sharpening may take data beyond it
 _FILLED = 1 / 8  # data that covers less of its scale than this is stretched
 _FLOAT_USES_SCALE = 1 / 32  # floats that cover less of a usual scale are in some other unit
@@ -78,7 +78,7 @@ def choose_window(planes: Sequence[Samples], full_scale: float | None = None) ->
     least = min(float(plane.min()) for plane in planes)
     most = max(float(plane.max()) for plane in planes)
     darkest, brightest = _range_of_local_means(planes)
-    candidates = _usual_scales(dtype, least, most) if full_scale is None else [full_scale]
+    candidates = _usual_scales(planes, least, most) if full_scale is None else [full_scale]
     fitting = (
         scale
         for scale in candidates
@@ -96,10 +96,12 @@ def choose_window(planes: Sequence[Samples], full_scale: float | None = None) ->
     return Window(low, span, full_scale or scale or span)
 
 
-def _usual_scales(dtype: np.dtype[Any], least: float, most: float) -> Sequence[float]:
+def _usual_scales(planes: Sequence[Samples], least: float, most: float) -> Sequence[float]:
     """What white may be. Cameras put 10 to 14 bits in the low end of 16."""
-    if dtype.kind == "f":
-        return _FLOAT_SCALES
+    if planes[0].dtype.kind == "f":
+        sample = planes[0][::4, ::4]
+        are_counts = most > 1 and (sample == sample.round()).all()
+        return (_BYTE_SCALE,) if are_counts else (1.0, _BYTE_SCALE)
     if least < 0:
         return []
     return [2.0 ** max(8, int(most).bit_length()) - 1]

@@ -38,6 +38,7 @@ _BLOCKS_PER_BIN = 24  # the fewest that give a variance to about 10%
 _FLAT_SHARE = 0.25  # of a bin's blocks
 _MOST_SATURATED = 16  # of a block's 64 samples
 _CONTENT_SLOPE = 6  # with this times more power at low frequencies than high, a block is not noise
+_EVEN_FLOOR = 0.8  # of the power at high frequencies, at the very highest; texture has about half
 _INK_SHARE = 0.05  # of the pixels that are not black
 _VARIANCE_ERROR = 0.1  # relative, of one bin
 _TEXTURE_TOLERANCE = 0.15  # how far above the fitted variance a point may lie and still count
@@ -114,8 +115,8 @@ class Poisson(NoiseType[PhotonLevel]):
         points = _noise_curve(blocks)
         if not points:
             return PhotonLevel(level_field(0), level_field(0), level_field(0))
-        intensity, variance, _, is_white = torch.tensor(points).T
-        slope, intercept = _fit_line(intensity, variance, is_white)
+        intensity, variance, _, is_sure = torch.tensor(points).T
+        slope, intercept = _fit_line(intensity, variance, is_sure)
         typical = (slope * blocks.mean() + intercept).clamp(min=variance.min()).sqrt()
         return PhotonLevel(level_field(slope), level_field(intercept), level_field(typical))
 
@@ -135,7 +136,7 @@ def keep_the_sum(noisy: Tensor, restored: Tensor, level: PhotonLevel) -> None:
     Not where clipping has biased that sum.
     """
     sample = noisy[..., ::5, ::5]
-    clipped = (sample - 1).abs() < AT_LIMIT
+    clipped = ((sample - 1).abs() < AT_LIMIT) & (sample.amax() < 1 + AT_LIMIT)
     # No photons give zero, too. Only noise that would reach below zero is clipped there.
     if level.intercept > _READ_NOISE_SHARE * level.typical.square():
         clipped |= sample.abs() < AT_LIMIT
@@ -153,7 +154,7 @@ class _Point(NamedTuple):
     intensity: float
     variance: float
     blocks: int
-    is_white: bool  # so that no texture can have raised the variance
+    is_sure: bool  # that no texture can have raised the variance
 
 
 def _noise_curve(blocks: Tensor) -> list[_Point]:
@@ -173,8 +174,11 @@ def _noise_curve(blocks: Tensor) -> list[_Point]:
         flattest = np.s_[:] if is_white else low.argsort()[:count]
         plainest = np.s_[:] if is_white else (low + middle).argsort()[:count]
         variance = float(high[flattest].mean())
-        if low[flattest].mean() < _CONTENT_SLOPE * variance:
-            points.append(_Point(float(mean[flattest].mean()), variance, len(mean), is_white))
+        # Behind a lens, detail fades before the highest frequencies, and leaves an even floor.
+        has_floor = bool(corner[flattest].mean() > _EVEN_FLOOR * variance)
+        if has_floor or low[flattest].mean() < _CONTENT_SLOPE * variance:
+            intensity = float(mean[flattest].mean())
+            points.append(_Point(intensity, variance, len(mean), is_white or has_floor))
             corner_shares.append(corner[plainest].mean() / variance)
     if not points:
         return []
@@ -199,7 +203,7 @@ def _by_brightness(measures: np.ndarray) -> list[np.ndarray]:
     return bins
 
 
-def _fit_line(intensity: Tensor, variance: Tensor, is_white: Tensor) -> tuple[Tensor, Tensor]:
+def _fit_line(intensity: Tensor, variance: Tensor, is_sure: Tensor) -> tuple[Tensor, Tensor]:
     """Least relative error, with less trust in points above the line that may hold texture."""
     # Noise also moves a block's mean. In the dark, that alone would spread the points flat.
     blur_of_intensity = variance.sqrt() / SIDE / _VARIANCE_ERROR
@@ -215,5 +219,5 @@ def _fit_line(intensity: Tensor, variance: Tensor, is_white: Tensor) -> tuple[Te
         intercept = weight @ variance - slope * centre
         fitted = (slope * intensity + intercept).clamp(min=variance.min() / 2)
         excess = (variance - fitted).relu() / _TEXTURE_TOLERANCE
-        error = fitted.square() + torch.where(is_white > 0, 0, excess.square())
+        error = fitted.square() + torch.where(is_sure > 0, 0, excess.square())
     return slope, intercept

@@ -178,6 +178,20 @@ def test_each_plane_of_a_stack_has_its_own_level(denoiser):
     assert gain(dim[..., 0], in_stack[..., 0], photons[1] + 100) > alone - 0.5 > 8
 
 
+def test_photon_noise_is_found_under_strong_smooth_detail():
+    texture = 1 + 0.25 * clouds(np.random.default_rng(0), SIDE, 1.2)
+    photons = ndimage.gaussian_filter(2000 * nuclei(3) * texture.clip(0), 1.2) + 5
+    noisy = exposed(photons)
+    assert gain(noisy, denoise(noisy, "poisson"), photons + 100) > 3
+
+
+def test_counts_in_floats_are_not_taken_for_a_picture_from_0_to_1():
+    counts = np.random.default_rng(0).poisson(landscape(1, 96) / 170).astype("f4")
+    found = restore(counts, "poisson")
+    assert found.image.mean() == pytest.approx(counts.mean(), rel=0.001)
+    assert found.review == []
+
+
 def test_unrelated_channels_saved_as_rgb_are_denoised_apart():
     photons = np.dstack([peak * nuclei(seed) + 5 for seed, peak in enumerate((5000, 50, 400))])
     noisy = exposed(photons)
