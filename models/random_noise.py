@@ -1,6 +1,7 @@
 """Removes `awg`, `poisson` or `camera` noise, at the level and range that each part needs."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 
 from ..config.noises import AWG, CAMERA, POISSON
 from ..config.treatment import Treatment
-from .arrays.cells import Cells
+from .arrays.cells import Cells, grey
 from .arrays.exposures import AS_IT_IS, Exposure, choose_exposures, share_outside
 from .arrays.planes import grey_or_rgb_parts
 from .arrays.regions import Region, noiseless_pixels, scaled
@@ -30,6 +31,12 @@ _MOST_CELLS = 0.98  # the light of the others, such as a bead's, is not typical
 _CONTEXT = 48  # pixels around those, which a network needs to see
 
 
+class _Survey(NamedTuple):
+    exposures: list[Exposure]  # the narrowest first
+    curve: PhotonLevel | None  # the noise's variance by intensity, in that first exposure
+    factor: Tensor | None  # for each pixel, where the deviation also varies across the frame
+
+
 def remove_random_noise(
     engine: Engine,
     image: Tensor,
@@ -39,25 +46,13 @@ def remove_random_noise(
     window: Window,
 ) -> tuple[Restored, Removed]:
     """The result, and measurements of what it took from the image."""
-    picture = specimen.cut(image)
-    exposures, curve = _exposures_and_curve(image, picture, noise, treatment, window)
+    survey = _survey(image, specimen, noise, treatment, window)
+    restored = _restore_in_exposures(engine, image, survey, noise, treatment)
+    exposures, curve, factor = survey
     narrowest = exposures[0]
+    result = restored.image
+    picture = specimen.cut(image)
     seen = narrowest.view(picture)
-    factor = None
-    if curve and treatment.spec.trained and not treatment.given_levels:
-        factor = _level_map(image, specimen, seen, curve)
-    step = Step(noise, _level(noise, curve, factor))
-    view = narrowest.view(image)
-    if curve and noise == POISSON and _must_obey(treatment, curve):
-        step = Step(AWG, Sigma(curve.deviations(view.mean(1, keepdim=True))))
-    restored = engine.restore(view, step, treatment)
-    del view
-    result = narrowest.undo(restored.image)
-    if len(exposures) > 1:
-        outside = share_outside(image, narrowest)
-        for wider in exposures[1:]:
-            wider_step = _step_for(wider, narrowest, noise, curve)
-            _restore_outside(engine, image, result, outside, wider, wider_step, treatment)
     if curve:
         own_curve = _in_exposure(curve, narrowest, AS_IT_IS)
         if factor is None and may_show_spots(seen, curve):
@@ -67,19 +62,47 @@ def remove_random_noise(
     # Among sparse photons, an empty area is no padding.
     if not (curve and curve.is_sparse) and Cells.of(WHOLE.cut(image)).noiseless.any():
         torch.where(noiseless_pixels(image, picture), image, result, out=result)
+    expected = _expected_size(seen, curve, factor) if treatment.spec.trained else None
+    return restored, Removed.between(seen, narrowest.view(specimen.cut(result)), expected)
+
+
+def _survey(
+    image: Tensor, specimen: Specimen, noise: str, treatment: Treatment, window: Window
+) -> _Survey:
+    picture = specimen.cut(image)
+    exposures, curve = _exposures_and_curve(image, picture, noise, treatment, window)
+    factor = None
+    if curve and treatment.spec.trained and not treatment.given_levels:
+        factor = _level_map(image, specimen, exposures[0].view(picture), curve)
+    return _Survey(exposures, curve, factor)
+
+
+def _restore_in_exposures(
+    engine: Engine, image: Tensor, survey: _Survey, noise: str, treatment: Treatment
+) -> Restored:
+    (narrowest, *wider_ones), curve, factor = survey
+    step = Step(noise, _level(noise, curve, factor))
+    view = narrowest.view(image)
+    if curve and noise == POISSON and _must_obey(treatment, curve):
+        step = Step(AWG, Sigma(curve.deviations(grey(view))))
+    restored = engine.restore(view, step, treatment)
+    del view, step  # each may be as large as the image
+    result = narrowest.undo(restored.image)
+    if wider_ones:
+        outside = share_outside(image, narrowest)
+        for wider in wider_ones:
+            wider_step = _step_for(wider, narrowest, noise, curve)
+            _restore_outside(engine, image, result, outside, wider, wider_step, treatment)
     errors = None
-    if restored.errors and len(exposures) == 1 and factor is None:
+    if restored.errors and not wider_ones and factor is None:
         errors = Errors(*(error * narrowest.span**2 for error in restored.errors))
     sigma = restored.sigma and restored.sigma * narrowest.span
-    expected = _expected_size(seen, curve, factor) if treatment.spec.trained else None
-    removed = Removed.between(seen, narrowest.view(specimen.cut(result)), expected)
-    return replace(restored, image=result, sigma=sigma, errors=errors), removed
+    return replace(restored, image=result, sigma=sigma, errors=errors)
 
 
 def _exposures_and_curve(
     image: Tensor, picture: Tensor, noise: str, treatment: Treatment, window: Window
 ) -> tuple[list[Exposure], PhotonLevel | None]:
-    """The curve says how the noise's variance follows the intensity, in the first exposure."""
     exposures = choose_exposures(picture, image) if treatment.spec.trained else [AS_IT_IS]
     first = exposures[0]
     if noise == CAMERA:
@@ -88,9 +111,9 @@ def _exposures_and_curve(
             return [Exposure(0, grain / _STRONGEST_GRAIN)], None
         return exposures, None
     curve = _noise_curve(first.view(picture), noise, treatment, window, first)
-    if noise != POISSON or first == AS_IT_IS:
+    if first == AS_IT_IS or (noise == AWG and not treatment.given_levels):
         return exposures, curve
-    # Photon noise is far stronger in the lit parts than in the calm ones that set the range.
+    # The calm parts set the range. Photon noise in the lit ones, or a given level, may be stronger.
     light = Cells.of(first.view(picture)).mean
     typical = curve.variance(light.clamp(max=light.quantile(_MOST_CELLS)).mean()).sqrt()
     exposures = choose_exposures(picture, image, float(typical) * first.span)
