@@ -84,11 +84,18 @@ def test_the_worst_day_fits_one_screen_and_keeps_estimates_apart(home, ledger, d
         assert "long3.png: the file is not an image" in screen
 
 
+def heed_ctrl_c():
+    """A shell starts background jobs, such as a test run, with it ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_watch_follows_changes_without_torch_and_ends_quietly(home, ledger, tmp_path):
     command = [DCTL[0], "-X", "importtime", *DCTL[1:], "status", "--watch", "--json"]
     with (
         (tmp_path / "imports").open("w") as imports,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=imports) as watch,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=imports, preexec_fn=heed_ctrl_c
+        ) as watch,
     ):
         try:
             queued = (json.loads(line)["jobs"]["queued"] for line in watch.stdout)
