@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+MEDIAN_TO_SIGMA = 1.4826  # from the median size of Gaussian noise to its deviation
 FILL_REACH = 5  # how many pixels away `fill` reads
 _FILL_DECAY = 1.6  # of the logarithm of a neighbour's weight, for each pixel of distance
 _GUESS_TRUST = 0.01  # the weight of a pixel that was itself filled in, against a known one

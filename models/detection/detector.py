@@ -17,7 +17,6 @@ from .evidence import measure
 RANDOM = (AWG, POISSON, CAMERA)
 MIXED = {name: f"{name} and noise" for name in (STRIPE, SALT_PEPPER)}
 CLASSES = (NONE, *(n for n, noise in NOISE_TYPES.items() if noise.detectable), *MIXED.values())
-FILE_NAME = DETECTOR
 VISIBLE = 2.5 / 255  # the detector learns fainter noise neither as its type nor as clean
 _WIDTH = 128
 _HIGH_ISO = 800  # from here up, most cameras leave visible noise
@@ -41,7 +40,7 @@ class Detector(nn.Module):
 
     @classmethod
     def load(cls, folder: Path = SHIPPED) -> "Detector":
-        weights = load_file(folder / FILE_NAME)
+        weights = load_file(folder / DETECTOR)
         detector = cls(len(weights["layers.0.running_mean"]))
         detector.load_state_dict(weights)
         return detector.eval()

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..arrays.filters import FILL_REACH, blur, fill, in_bands, median
+from ..arrays.filters import FILL_REACH, MEDIAN_TO_SIGMA, blur, fill, in_bands, median
 from .blocks import AT_LIMIT
 
 Floats = NDArray[np.float64]
@@ -26,7 +26,6 @@ _ROUNDING = (0.3 / 255) ** 2
 _CONSTANT = 1e-12  # the variance of errors that are taken to be absent
 _RIDGE = (1e-6, 1)  # keeps a row's offset and gain defined where it has no contrast
 _EVEN_GROUND = 0.4  # the share of equal neighbours in a row of paper
-_MEDIAN_TO_SIGMA = 1 / 0.6745
 _PARTS = 4  # of each row, which must agree on faint or wide stripes
 _SHARED = 0.5  # how well they correlate then; in nearly all clean photographs it is less
 _FAINT = 0.25  # of the picture's variance along the rows
@@ -175,7 +174,7 @@ def _stripe_spread(steps: Floats, trust: Floats) -> Floats:
         most_stand_out = np.median(score) > 1.2
         a_few_stand_far_out = (score > 12).mean() > 0.002
         if most_stand_out or a_few_stand_far_out:
-            variance[part] += (_MEDIAN_TO_SIGMA * np.median(size)) ** 2 / 6
+            variance[part] += (MEDIAN_TO_SIGMA * np.median(size)) ** 2 / 6
     return variance
 
 

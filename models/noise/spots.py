@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..arrays.filters import blur, gaussian_taps, in_bands
+from ..arrays.filters import MEDIAN_TO_SIGMA, blur, gaussian_taps, in_bands
 from .impulses import around
 from .poisson import PhotonLevel
 
@@ -20,7 +20,6 @@ _CERTAIN = 4.2  # deviations of a spot's filter; noise alone gets there about 10
 _EVEN_GROUND = 0.2  # deviations of the noise by which the result may vary around a spot
 _DARK = 0.3  # of the range
 _EMPTY = 3  # deviations of the noise between the quartiles; noise alone has 1.35
-_MEDIAN_TO_SIGMA = 1.4826
 _SAMPLES = 20_000
 
 
@@ -67,7 +66,7 @@ def _find_spots(noisy: Tensor, restored: Tensor, level: PhotonLevel) -> Tensor:
     count = max(4 * _RADIUS, _SAMPLES // noisy.shape[3])
     top = max(0, noisy.shape[2] - count) // 2
     sample = score(noisy[:, :, top : top + count], restored[:, :, top : top + count])
-    measured = _MEDIAN_TO_SIGMA * float(sample.abs().median())
+    measured = MEDIAN_TO_SIGMA * float(sample.abs().median())
     least = _CERTAIN * max(measured, float(taps.square().sum()))
 
     def find(noisy: Tensor, restored: Tensor) -> Tensor:

@@ -16,12 +16,12 @@ from PIL import Image
 from scenes import landscape
 
 from denoised.config.errors import ModelError, UsageError
-from denoised.config.model_files import SHIPPED, model_label
+from denoised.config.model_files import DETECTOR, SHIPPED, model_label
 from denoised.config.treatment import Treatment
 from denoised.models import denoise
 from denoised.models.arrays.quality import psnr
 from denoised.models.denoiser import Denoiser
-from denoised.models.detection.detector import CLASSES, FILE_NAME, Detector
+from denoised.models.detection.detector import CLASSES, Detector
 from denoised.models.engines.mlp import Mlp, MlpShape
 from denoised.models.engines.pyramid import Pyramid, PyramidShape
 from denoised.models.noise import NOISE_TYPES
@@ -215,7 +215,7 @@ def test_jpeg_in_tensors_does_what_libjpeg_does(channels, quality):
 def test_a_briefly_trained_detector_tells_impulses_from_a_clean_picture(tmp_path):
     torch.manual_seed(0)
     images = [picture(3, 96, seed) for seed in range(4)]
-    scores = train_detector(tmp_path / FILE_NAME, images, images, 1e-4, lambda _: None)
+    scores = train_detector(tmp_path / DETECTOR, images, images, 1e-4, lambda _: None)
     assert tuple(scores) == CLASSES
     detector = Detector.load(tmp_path)
 
