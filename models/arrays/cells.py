@@ -26,7 +26,7 @@ class Cells:
         mean = flat.mean(2)
         deviation = (flat - mean[..., None]).square_().mean(2).sqrt_()
         twist = twist_of_squares(pixels).abs_().flatten(2).amax(2)
-        return cls(mean, deviation, noiseless=twist <= _FLOAT_ERROR * mean.abs())
+        return cls(mean, deviation, noiseless=is_flat(twist, mean))
 
     def noise_floor(self) -> float:
         """Roughly the noise's deviation: that of the calmer cells, of those that have any."""
